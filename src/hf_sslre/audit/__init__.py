@@ -1,0 +1,1 @@
+"""Finding and showing wrong labels."""

@@ -1,0 +1,1 @@
+"""Evidence on each label, and the rules that turn it into a split."""

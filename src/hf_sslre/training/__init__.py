@@ -1,0 +1,1 @@
+"""Warm-up, selection and semi-supervised training."""
