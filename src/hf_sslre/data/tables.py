@@ -1,0 +1,63 @@
+"""Gather rows into an Arrow table whose column types fit every row, not just the first ones."""
+
+import json
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from hf_sslre.data.rows import Row, labels_of
+from hf_sslre.data.writing import to_json
+
+_BATCH_ROWS = 5_000
+_NO_COMMON_TYPE = (pa.ArrowException, OverflowError, UnicodeError, TypeError)
+
+
+def rows_to_table(rows: Iterable[Row]) -> pa.Table:
+    """`relation` holds strings, or lists if some row has several labels. A column of mixed types holds JSON."""
+    columns: dict[str, list[pa.Array]] = {"text": [], "h": [], "t": [], "relation": []}
+    done = 0
+    several_labels = False
+    stream = iter(rows)
+    while batch := list(islice(stream, _BATCH_ROWS)):
+        for name in dict.fromkeys(name for row in batch for name in row):
+            if name not in columns:
+                columns[name] = [pa.nulls(done)]
+        labels = [labels_of(row) or None for row in batch]
+        several_labels = several_labels or any(len(given) > 1 for given in labels if given)
+        for name, chunks in columns.items():
+            if name == "relation":
+                chunks.append(pa.array(labels, pa.list_(pa.string())))
+            else:
+                chunks.append(_chunk([row.get(name) for row in batch]))
+        done += len(batch)
+    if not several_labels:
+        columns["relation"] = [_first_labels(chunk) for chunk in columns["relation"]]
+    return pa.table({name: _column(chunks) for name, chunks in columns.items()})
+
+
+def _first_labels(chunk: pa.Array) -> pa.Array:
+    return pa.array([labels and labels[0] for labels in chunk.to_pylist()], pa.string())
+
+
+def _chunk(values: list[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except _NO_COMMON_TYPE:
+        return _json_chunk(values)
+
+
+def _json_chunk(values: list[Any]) -> pa.Array:
+    # Through ASCII, which can spell any string.
+    texts = [None if value is None else json.dumps(json.loads(to_json(value))) for value in values]
+    return pa.array(texts, pa.string()).cast(pa.json_())
+
+
+def _column(chunks: list[pa.Array]) -> pa.ChunkedArray:
+    try:
+        return pa.concat_tables([pa.table({"_": chunk}) for chunk in chunks], promote_options="permissive")["_"]
+    except _NO_COMMON_TYPE:
+        return pa.chunked_array(
+            [chunk if chunk.type == pa.json_() else _json_chunk(chunk.to_pylist()) for chunk in chunks], pa.json_()
+        )

@@ -1,0 +1,95 @@
+"""Write results so that nothing is overwritten unasked, and no half-written file is left behind."""
+
+import gzip
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from hf_sslre.errors import SSLREError
+
+StrPath = str | os.PathLike[str]
+
+
+def _plain(value: Any) -> Any:
+    """Arrays become lists; dates and decimals from a table become text."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=_plain).encode
+
+
+def write_rows(rows: Iterable[Mapping[str, Any]], path: StrPath | None, overwrite: bool = False) -> int:
+    """Write JSON lines to a file (compressed if it ends in .gz) or to standard output. Returns the row count."""
+    count = 0
+    with open_output(path, overwrite) as stream:
+        for row in rows:
+            stream.write(json_line(row))
+            count += 1
+    return count
+
+
+def json_line(row: Mapping[str, Any]) -> bytes:
+    # Half of a surrogate pair has no UTF-8 form; backslashreplace writes it as the JSON escape it came from.
+    return (to_json(row) + "\n").encode("utf-8", "backslashreplace")
+
+
+@contextmanager
+def open_output(path: StrPath | None, overwrite: bool = False) -> Iterator[BinaryIO | gzip.GzipFile]:
+    """A binary stream to a file that appears only when complete, or to standard output for None and "-"."""
+    if path is None or path == "-":
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    target = Path(path)
+    if target.is_char_device() or target.is_fifo():
+        with target.open("wb") as stream:
+            yield stream
+        return
+    claim_file(target, overwrite)
+    with atomic_path(target) as draft, gzip.open(draft, "wb") if target.suffix == ".gz" else draft.open("wb") as file:
+        yield file
+
+
+def claim_file(path: StrPath, overwrite: bool = False) -> Path:
+    """Refuse an output file that is in use. Call it before long work whose result goes there."""
+    file = Path(path)
+    if file.is_dir():
+        raise SSLREError(f"{file} is a folder: name a file")
+    if file.is_file() and file.stat().st_size and not overwrite:
+        raise SSLREError(f"{file} already exists: choose another name, or give --overwrite")
+    return file
+
+
+def claim_folder(path: StrPath, overwrite: bool = False) -> Path:
+    """Create an output folder, and refuse one that is in use or cannot be written. Nothing in it is deleted."""
+    folder = Path(path)
+    if folder.exists() and not folder.is_dir():
+        raise SSLREError(f"{folder} is a file: name a folder")
+    if folder.exists() and any(folder.iterdir()) and not overwrite:
+        raise SSLREError(f"{folder} is not empty: choose another folder, or give --overwrite")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise SSLREError(f"cannot write in {folder}: {error.strerror}") from error
+    return folder
+
+
+@contextmanager
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """Yield a place to write a file, or make a new folder, that moves to `path` if the block ends well."""
+    target = Path(path).resolve()
+    claim_folder(target.parent, overwrite=True)
+    drafts = Path(tempfile.mkdtemp(prefix=".draft-", dir=target.parent))
+    try:
+        yield drafts / target.name
+        (drafts / target.name).replace(target)
+    finally:
+        shutil.rmtree(drafts, ignore_errors=True)
