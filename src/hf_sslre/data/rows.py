@@ -95,7 +95,7 @@ def checked_rows(rows: Iterable[Mapping[str, Any]]) -> Iterator[Row]:
         yield row
 
 
-def python_records(rows: Iterable[Any]) -> Iterator[Any]:
+def python_records(rows: Iterable[Any], features: Mapping[str, Any] | None = None) -> Iterator[Any]:
     """The items of a list, `Dataset` or `DataFrame`, with a `Dataset`'s class numbers turned into their names."""
     if isinstance(rows, Mapping):
         raise SSLREError(f"expected rows, not a dict of {brief(list(rows))}: pick one split, or put a row in a list")
@@ -103,8 +103,9 @@ def python_records(rows: Iterable[Any]) -> Iterator[Any]:
         rows = rows.with_format(None)
     elif hasattr(rows, "iterrows"):
         rows = rows.to_dict("records")  # type: ignore[attr-defined]
-    features = {name: getattr(kind, "feature", kind) for name, kind in (getattr(rows, "features", None) or {}).items()}
-    classes = {name: kind.names for name, kind in features.items() if hasattr(kind, "int2str")}
+    features = features or getattr(rows, "features", None) or {}
+    kinds = {name: getattr(kind, "feature", kind) for name, kind in features.items()}
+    classes = {name: kind.names for name, kind in kinds.items() if hasattr(kind, "int2str")}
     for row in rows:
         yield row | {name: _class_name(row[name], names) for name, names in classes.items()} if classes else row
 

@@ -1,0 +1,25 @@
+"""Recognise a file's container from its content."""
+
+from hf_sslre.data.containers.delimited import delimited_records
+from hf_sslre.data.containers.excel import excel_records
+from hf_sslre.data.containers.json_file import is_json, json_records
+from hf_sslre.data.containers.parquet import parquet_records
+from hf_sslre.data.containers.record import HeaderTest, Records
+from hf_sslre.data.sources import Source
+from hf_sslre.errors import SSLREError
+
+_PARQUET, _ZIP, _OLD_EXCEL = b"PAR1\x15", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+
+def is_binary(source: Source) -> bool:
+    return source.signature.startswith((_PARQUET, _ZIP, _OLD_EXCEL))
+
+
+def read_records(source: Source, is_header: HeaderTest, sheet: str | None = None) -> Records:
+    if source.signature.startswith(_PARQUET):
+        return parquet_records(source)
+    if source.signature.startswith(_ZIP):
+        return excel_records(source, is_header, sheet)
+    if source.signature.startswith(_OLD_EXCEL):
+        raise SSLREError("is an old or password-protected Excel file: save it as .xlsx or CSV")
+    return json_records(source, is_header) if is_json(source) else delimited_records(source, is_header)

@@ -1,0 +1,1 @@
+"""The layouts in which relation data is published, one module each."""

@@ -1,0 +1,65 @@
+"""Find known names in text."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+import regex
+from ahocorasick_rs import AhoCorasick, Implementation
+
+# Scripts that put no space after a word (or, in Korean, attach particles to it).
+_UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+)
+_WORD = regex.compile(r"\w")  # Unlike `re`, this counts combining marks as part of a word.
+
+
+class NameMatch(NamedTuple):
+    """`text[start:end]` spells the name at place `number` of the list that the finder was given."""
+
+    start: int
+    end: int
+    number: int
+
+
+class NameFinder:
+    """Finds names on word boundaries, from left to right. Of two names that start together, the longer wins."""
+
+    def __init__(self, names: Iterable[str], ignore_case: bool = False) -> None:
+        self._ignore_case = ignore_case
+        self._automaton = AhoCorasick(
+            # No text holds the stand-in for a blank name, and the others keep their numbers.
+            (self._searchable(" ".join(name.split())) or "\n" for name in names),
+            store_patterns=False,
+            implementation=Implementation.NoncontiguousNFA,  # The smallest to build, for millions of names.
+        )
+
+    def find(self, text: str) -> list[NameMatch]:
+        found = self._automaton.find_matches_as_indexes(self._searchable(text), overlapping=True)
+        matches, reached = [], 0
+        for start, minus_end, number in sorted((start, -end, number) for number, start, end in found):
+            if start >= reached and is_whole_words(text, start, -minus_end):
+                reached = -minus_end
+                matches.append(NameMatch(start, reached, number))
+        return matches
+
+    def _searchable(self, text: str) -> str:
+        """Keeps every character in its place, so that offsets hold for the original."""
+        text = text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").replace("’", "'")
+        return text.replace("İ", "i").lower() if self._ignore_case else text
+
+
+def is_whole_words(text: str, start: int, end: int) -> bool:
+    """Whether the span cuts no word. In Chinese, Japanese and Thai a word may end at any character."""
+    if start > 0 and _continues_word(text[start - 1]) and _continues_word(text[start]):
+        return False
+    return not (end < len(text) and _continues_word(text[end]) and _continues_word(text[end - 1]))
+
+
+def has_unspaced_script(text: str) -> bool:
+    return _UNSPACED.search(text) is not None
+
+
+@cache
+def _continues_word(character: str) -> bool:
+    return _WORD.match(character) is not None and not has_unspaced_script(character)

@@ -1,0 +1,59 @@
+"""Split text into sentences, keeping each one's place in the original."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from sentencex import get_sentence_boundaries
+
+_MAX_BLOCK_LINES = 1_000
+_MAX_WRAPPED_LINES = 8
+_FINISHED = re.compile(r"""[.!?。！？।؟…][\s"'”’»«“)\]」』）]*$""")
+_TITLE_OR_INITIAL = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|St|Prof)|\s[A-Z])\.\s*$")
+
+
+class Sentence(NamedTuple):
+    """`text` is `original[start:end]`."""
+
+    text: str
+    start: int
+    end: int
+
+
+def split_sentences(text: str | Iterable[str], language: str = "en") -> Iterator[Sentence]:
+    """Split a string, or stream the lines of an open file.
+
+    Both one sentence a line and wrapped prose work: a line break ends a sentence, unless the line is unfinished and
+    one of the next few finishes it.
+    """
+    offset = 0
+    for block in _blocks(text.splitlines(keepends=True) if isinstance(text, str) else text):
+        for found in get_sentence_boundaries(language, block):
+            start = offset + found["start_index"]
+            for piece in _unless_wrapped(found["text"]):
+                if trimmed := piece.strip():
+                    first = start + len(piece) - len(piece.lstrip())
+                    yield Sentence(trimmed, first, first + len(trimmed))
+                start += len(piece)
+        offset += len(block)
+
+
+def _blocks(lines: Iterable[str]) -> Iterator[str]:
+    """Runs of lines that no sentence crosses."""
+    held: list[str] = []
+    for line in lines:
+        held.append(line)
+        ending = line.rstrip()[-12:]
+        finished = _FINISHED.search(ending) and not _TITLE_OR_INITIAL.search(ending)
+        if finished or not ending or len(held) == _MAX_BLOCK_LINES:
+            yield "".join(held)
+            held.clear()
+    if held:
+        yield "".join(held)
+
+
+def _unless_wrapped(sentence: str) -> list[str]:
+    lines = sentence.splitlines(keepends=True)
+    if len(lines) > 1 and len(lines) <= _MAX_WRAPPED_LINES and _FINISHED.search(sentence.rstrip()[-12:]):
+        return [sentence]
+    return lines
