@@ -1,0 +1,100 @@
+"""Attention over a packed row of tokens, plugged into the stock encoders."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+from .dropout import drop
+from .packing import TEXT
+
+PACKED_ATTENTION = "sslre_packed"
+
+
+class Layout:
+    """Moves tokens between the packed row and its padded blocks, and says who attends to whom."""
+
+    def __init__(
+        self,
+        token_slots: torch.Tensor,
+        block_owners: list[torch.Tensor],
+        position_ids: torch.Tensor,
+        read_slots: torch.Tensor,
+    ) -> None:
+        self.token_slots = token_slots
+        self.block_owners = block_owners
+        self.position_ids = position_ids
+        self.read_slots = read_slots
+        self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor]] = {}
+
+    def to_blocks(self, packed: torch.Tensor) -> list[torch.Tensor]:
+        """[tokens, ...] to one [passes, length, ...] for each block."""
+        sizes = [owners.numel() for owners in self.block_owners]
+        slots = packed.new_zeros(sum(sizes), *packed.shape[1:]).index_copy_(0, self.token_slots, packed)
+        parts = slots.split(sizes) if len(sizes) > 1 else [slots]
+        return [part.unflatten(0, owners.shape) for part, owners in zip(parts, self.block_owners, strict=True)]
+
+    def from_blocks(self, blocks: list[torch.Tensor]) -> torch.Tensor:
+        flat = [block.flatten(0, 1) for block in blocks]
+        return (torch.cat(flat) if len(flat) > 1 else flat[0]).index_select(0, self.token_slots)
+
+    def masks(self, window: int | None, dtype: torch.dtype) -> list[torch.Tensor]:
+        """Additive masks: every token sees the text, and a marker also sees its own pair's markers."""
+        if (window, dtype) not in self._masks:
+            masks = []
+            for owners, positions in zip(self.block_owners, self.to_blocks(self.position_ids), strict=True):
+                visible = (owners[:, None, :] == TEXT) | (owners[:, None, :] == owners[:, :, None])
+                if window is not None:
+                    visible &= (positions[:, None, :] - positions[:, :, None]).abs() < window
+                masks.append(torch.where(visible[:, None], 0.0, torch.finfo(dtype).min).to(dtype))
+            self._masks[window, dtype] = masks
+        return self._masks[window, dtype]
+
+
+def packed_attention(
+    module: nn.Module,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
+    *,
+    scaling: float,
+    dropout: float = 0.0,
+    layout: Layout | None = None,
+    **kwargs: Any,
+) -> tuple[torch.Tensor, None]:
+    if layout is None:  # The encoder was called directly, on an ordinary padded batch.
+        return sdpa_attention_forward(
+            module, query, key, value, attention_mask, dropout=dropout, scaling=scaling, **kwargs
+        )
+    on_cpu = query.device.type == "cpu"
+    # The CPU's bf16 kernels are compiled and cached for each shape, and the blocks' shapes never repeat.
+    dtype = torch.float32 if on_cpu else value.dtype
+    blocks = [layout.to_blocks(states[0].transpose(0, 1).to(dtype)) for states in (query, key, value)]
+    attend = _attend_with_cheap_dropout if on_cpu and dropout else nn.functional.scaled_dot_product_attention
+    with torch.autocast(query.device.type, enabled=False):
+        outputs = [
+            attend(*(states.transpose(1, 2) for states in block), mask, dropout, scale=scaling).transpose(1, 2)
+            for *block, mask in zip(*blocks, layout.masks(kwargs.get("sliding_window"), dtype), strict=True)
+        ]
+    return layout.from_blocks(outputs)[None].to(value.dtype), None
+
+
+def _attend_with_cheap_dropout(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, dropout: float, scale: float
+) -> torch.Tensor:
+    scores = torch.add(mask, query @ key.transpose(2, 3), alpha=scale)
+    return drop(scores.softmax(-1), dropout) @ value
+
+
+def keep_read_slots(module: nn.Module, args: tuple, kwargs: dict[str, Any], output: tuple) -> tuple | None:
+    """A hook on the last attention block, so that the feed-forward block after it runs on the markers alone."""
+    layout = kwargs.get("layout")
+    return None if layout is None else (output[0].index_select(1, layout.read_slots), *output[1:])
+
+
+AttentionInterface.register(PACKED_ATTENTION, packed_attention)
+AttentionMaskInterface.register(PACKED_ATTENTION, sdpa_mask)

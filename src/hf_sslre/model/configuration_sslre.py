@@ -1,0 +1,102 @@
+"""What a saved relation extractor records about itself."""
+
+from typing import Any
+
+from transformers import AutoConfig, PreTrainedConfig
+from transformers.configuration_utils import SubConfigSpec
+
+from .errors import ModelError
+
+FORMAT_VERSION = 1
+
+# Encoders that read position ids and take a custom attention function. Others need inline markers and padding.
+PACKED_FAMILIES = ("bert", "roberta", "xlm-roberta", "distilbert", "modernbert")
+FAMILIES = (*PACKED_FAMILIES, "mpnet")
+
+
+class SSLREConfig(PreTrainedConfig):
+    """The configuration of `SSLREForRelationExtraction`. The labels are the usual `id2label` and `label2id`.
+
+    Args:
+        text_config: The encoder's configuration.
+        encoder_name: The encoder that the model started from.
+        negative_label: The label that means "no relation", if there is one.
+        markers: `"floating"` (one encoder pass a sentence) or `"inline"` (one a pair). The default is floating where
+            the encoder allows it.
+        max_text_length: The most text tokens in one pass. Longer text is windowed around the pair.
+        projection_size: The width of the vectors for contrast and neighbour search.
+        score_temperature: Divides the logits before they become scores.
+        negative_bias: Added to the negative label's logit after that.
+        threshold: The score that a relation needs. Without one, the best-scoring label wins.
+        compatible_labels: Pairs of relations that can hold together.
+        format_version: The layout of the saved folder.
+    """
+
+    model_type = "sslre"
+    sub_configs_defaults = {"text_config": SubConfigSpec(config_class=AutoConfig, model_type="bert")}
+    keys_to_ignore_at_inference = ["pseudo_logits", "embeddings"]
+
+    text_config: Any = None
+    encoder_name: str | None = None
+    negative_label: str | None = None
+    markers: str | None = None
+    max_text_length: int = 256
+    projection_size: int = 128
+    score_temperature: float = 1.0
+    negative_bias: float = 0.0
+    threshold: float | None = None
+    compatible_labels: list[list[str]] | None = None
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        check_format_version(self.format_version, "model")
+        super().__post_init__(**kwargs)
+        self.markers = checked_markers(self.markers, self.text_config)
+        self.max_text_length = min(self.max_text_length, room_for_text(self.text_config))
+        self.label2id = {label: index for index, label in enumerate(self.labels)}
+        if self.negative_label is not None and self.negative_label not in self.label2id:
+            raise ModelError(f"the negative label {self.negative_label!r} is not among the labels {self.labels}")
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.id2label[index] for index in range(len(self.id2label))]
+
+    @property
+    def negative_id(self) -> int | None:
+        return None if self.negative_label is None else self.label2id[self.negative_label]
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        # Transformers would only warn, and give the model random weights.
+        if config_dict.get("model_type") != cls.model_type:
+            raise ModelError(
+                f"this is a {config_dict.get('model_type') or 'foreign'} model, not a trained relation extractor: "
+                "train on it with `hf-sslre train --encoder NAME` or SSLREForRelationExtraction.from_encoder"
+            )
+        return super().from_dict(config_dict, **kwargs)
+
+
+def check_format_version(version: int, what: str) -> None:
+    if version > FORMAT_VERSION:
+        raise ModelError(
+            f"this {what} has format version {version}, and this hf_sslre reads up to {FORMAT_VERSION}: upgrade hf_sslre"
+        )
+
+
+def checked_markers(markers: str | None, encoder: PreTrainedConfig) -> str:
+    """The kind of markers to use with this encoder."""
+    if encoder.model_type not in FAMILIES:
+        raise ModelError(f"a {encoder.model_type} model cannot be the encoder: use one of {', '.join(FAMILIES)}")
+    allowed = ("floating", "inline") if encoder.model_type in PACKED_FAMILIES else ("inline",)
+    if markers not in (None, *allowed):
+        raise ModelError(f"a {encoder.model_type} encoder takes {' or '.join(allowed)} markers, not {markers!r}")
+    return markers or allowed[0]
+
+
+def first_position(encoder: PreTrainedConfig) -> int:
+    return encoder.pad_token_id + 1 if encoder.model_type in ("roberta", "xlm-roberta", "mpnet") else 0
+
+
+def room_for_text(encoder: PreTrainedConfig) -> int:
+    """The encoder's positions, less two special tokens and four inline markers."""
+    return encoder.max_position_embeddings - first_position(encoder) - 6

@@ -1,0 +1,207 @@
+"""The relation extractor: a stock encoder, markers for the two entities, and three heads."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
+from transformers import initialization as init
+from transformers.utils import ModelOutput
+
+from .attention import PACKED_ATTENTION, Layout, keep_read_slots
+from .configuration_sslre import PACKED_FAMILIES, SSLREConfig, checked_markers, first_position
+from .dropout import dropout_rate, replaying_rates, use_cheap_dropout
+from .errors import ModelError
+from .packing import PADDING
+
+_BERT_LAYERS = ("bert", "roberta", "xlm-roberta")
+
+
+@dataclass
+class SSLREOutput(ModelOutput):
+    """One row for each pair.
+
+    Args:
+        loss: The classifier's cross-entropy, if labels were given.
+        logits: From the classifier head, before the calibration that `decisions.probabilities` applies.
+        pseudo_logits: From the head that learns the pseudo labels.
+        embeddings: The projection, not normalised.
+    """
+
+    loss: torch.Tensor | None = None
+    logits: torch.Tensor | None = None
+    pseudo_logits: torch.Tensor | None = None
+    embeddings: torch.Tensor | None = None
+
+
+class SSLREForRelationExtraction(PreTrainedModel):
+    """Classifies the relation between two spans of a text. `SSLREProcessor` makes its inputs."""
+
+    config_class = SSLREConfig
+    base_model_prefix = "sslre"
+    supports_gradient_checkpointing = True
+    accepts_loss_kwargs = False
+    _supports_sdpa = True
+
+    def __init__(self, config: SSLREConfig, encoder: PreTrainedModel | None = None) -> None:
+        super().__init__(config)
+        if encoder is None:
+            # A copy, or this wrapper's attention setting would overwrite the encoder's.
+            encoder_config = copy.deepcopy(config.text_config)
+            encoder = AutoModel.from_config(encoder_config, **_encoder_options(encoder_config))
+        self.encoder = encoder
+        use_cheap_dropout(encoder)
+        if encoder.config.model_type in _BERT_LAYERS:
+            encoder.encoder.layer[-1].attention.register_forward_hook(keep_read_slots, with_kwargs=True)
+        width = config.text_config.hidden_size
+        # Head, tail, and for inline markers the head's end and the tail's end.
+        self.marker_roles = nn.Embedding(4, width)
+        self.classifier = nn.Linear(2 * width, config.num_labels)
+        self.pseudo_classifier = nn.Linear(2 * width, config.num_labels)
+        self.projection = nn.Linear(2 * width, config.projection_size)
+        self.post_init()
+
+    @classmethod
+    def from_encoder(
+        cls,
+        encoder: str | Path,
+        labels: Sequence[str],
+        *,
+        encoder_kwargs: Mapping[str, Any] | None = None,
+        **config_kwargs: Any,
+    ) -> "SSLREForRelationExtraction":
+        """A pretrained encoder under new heads.
+
+        Args:
+            encoder: A name on the Hub, or a folder.
+            labels: The relations, with the negative label if there is one.
+            encoder_kwargs: For the encoder's `from_pretrained`, such as `revision` or `token`.
+            config_kwargs: Any field of `SSLREConfig`.
+        """
+        if len(labels) < 2 or len(set(labels)) < len(labels):
+            raise ModelError(f"a model needs at least two labels, each named once, not {list(labels)}")
+        encoder_kwargs = {"dtype": torch.float32, **(encoder_kwargs or {})}
+        encoder_config = AutoConfig.from_pretrained(encoder, **encoder_kwargs)
+        checked_markers(config_kwargs.get("markers"), encoder_config)
+        pretrained = AutoModel.from_pretrained(encoder, **_encoder_options(encoder_config), **encoder_kwargs)
+        encoder_config._name_or_path = ""
+        # A folder's path would tell whoever gets the model about this machine.
+        name = Path(encoder).resolve().name if Path(encoder).is_dir() else str(encoder)
+        config = SSLREConfig(
+            text_config=encoder_config, encoder_name=name, id2label=dict(enumerate(labels)), **config_kwargs
+        )
+        model = cls(config, pretrained)
+        model.name_or_path = str(encoder)
+        return model.eval()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.Linear | nn.Embedding):
+            init.normal_(module.weight, std=0.02)
+        if isinstance(module, nn.Linear):
+            init.zeros_(module.bias)
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.encoder.get_input_embeddings()
+
+    def set_input_embeddings(self, value: nn.Module) -> None:
+        self.encoder.set_input_embeddings(value)
+
+    def set_attn_implementation(self, *args: Any, **kwargs: Any) -> None:
+        raise ModelError("this model chooses its own attention: any other would let packed sentences see each other")
+
+    def activation_checkpointing_enable(
+        self, activation_checkpointing_kwargs: Mapping[str, Any] | None = None, **kwargs: Any
+    ) -> None:
+        replay = {"use_reentrant": False, "context_fn": partial(replaying_rates, self.encoder)}
+        super().activation_checkpointing_enable({**(activation_checkpointing_kwargs or {}), **replay}, **kwargs)
+
+    def forward(
+        self,
+        input_ids: torch.Tensor,
+        position_ids: torch.Tensor,
+        entity_ids: torch.Tensor,
+        marker_slots: torch.Tensor,
+        token_slots: torch.Tensor,
+        block_owners: list[torch.Tensor],
+        labels: torch.Tensor | None = None,
+        dropout: float | None = None,
+        more_views: Sequence[Mapping[str, Any]] = (),
+    ) -> SSLREOutput:
+        """Score the pairs of a batch from `SSLREProcessor`.
+
+        Args:
+            labels: A label id for each pair.
+            dropout: In training mode, one rate for the whole encoder in place of its own.
+            more_views: Further batches, each with its own `dropout`. Their rows follow in the output. Distributed
+                training needs all of a step's passes in one call.
+        """
+        first = self.encode_pairs(input_ids, position_ids, entity_ids, marker_slots, token_slots, block_owners, dropout)
+        vectors = torch.cat([first, *(self.encode_pairs(**view) for view in more_views)])
+        with torch.autocast(vectors.device.type, enabled=False):
+            vectors = vectors.to(self.classifier.weight.dtype)
+            logits = self.classifier(vectors)
+            return SSLREOutput(
+                loss=None if labels is None else nn.functional.cross_entropy(logits, labels),
+                logits=logits,
+                pseudo_logits=self.pseudo_classifier(vectors),
+                embeddings=self.projection(vectors),
+            )
+
+    def encode_pairs(
+        self,
+        input_ids: torch.Tensor,
+        position_ids: torch.Tensor,
+        entity_ids: torch.Tensor,
+        marker_slots: torch.Tensor,
+        token_slots: torch.Tensor,
+        block_owners: list[torch.Tensor],
+        dropout: float | None = None,
+    ) -> torch.Tensor:
+        """The final states of each pair's head and tail markers, side by side."""
+        if marker_slots.shape[1] != (2 if self.config.markers == "floating" else 4):
+            raise ModelError(f"this model has {self.config.markers} markers and its processor makes the other kind")
+        embeds = self.embed(input_ids, entity_ids, marker_slots)
+        position_ids = position_ids + first_position(self.encoder.config)
+        layout = Layout(token_slots, block_owners, position_ids, marker_slots[:, :2].flatten())
+        run = self._run_packed if self.encoder.config.model_type in PACKED_FAMILIES else self._run_padded
+        with dropout_rate(self.encoder, dropout):
+            states = run(embeds, layout)
+        return states.reshape(marker_slots.shape[0], 2 * states.shape[-1])
+
+    def embed(self, input_ids: torch.Tensor, entity_ids: torch.Tensor, marker_slots: torch.Tensor) -> torch.Tensor:
+        """Word embeddings, where a marker is its entity's mean word embedding plus a vector for its role."""
+        words = self.get_input_embeddings()
+        present = (entity_ids >= 0)[..., None]
+        entities = (words(entity_ids.clamp(min=0)) * present).sum(2) / present.sum(2)
+        roles = marker_slots.shape[1]
+        markers = entities.repeat(1, roles // 2, 1) + self.marker_roles.weight[:roles]
+        return words(input_ids).index_copy(0, marker_slots.flatten(), markers.flatten(0, 1))
+
+    def _run_packed(self, embeds: torch.Tensor, layout: Layout) -> torch.Tensor:
+        states = self.encoder(
+            inputs_embeds=embeds[None],
+            position_ids=layout.position_ids[None],
+            # Any 4-D mask keeps the encoder from building its own, which would be quadratic in the whole row.
+            attention_mask=embeds.new_zeros(1, 1, 1, 1),
+            layout=layout,
+        )[0][0]
+        return states if self.encoder.config.model_type in _BERT_LAYERS else states.index_select(0, layout.read_slots)
+
+    def _run_padded(self, embeds: torch.Tensor, layout: Layout) -> torch.Tensor:
+        blocks = zip(layout.to_blocks(embeds), layout.to_blocks(layout.position_ids), layout.block_owners, strict=True)
+        states = [
+            self.encoder(inputs_embeds=block, position_ids=positions, attention_mask=owners != PADDING)[0]
+            for block, positions, owners in blocks
+        ]
+        return layout.from_blocks(states).index_select(0, layout.read_slots)
+
+
+def _encoder_options(config: PreTrainedConfig) -> dict[str, Any]:
+    # An idle pooler would stall distributed training.
+    options: dict[str, Any] = {"add_pooling_layer": False} if config.model_type in (*_BERT_LAYERS, "mpnet") else {}
+    return options | {"attn_implementation": PACKED_ATTENTION if config.model_type in PACKED_FAMILIES else "eager"}
