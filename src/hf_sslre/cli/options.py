@@ -1,17 +1,53 @@
 """Options that several commands share."""
 
 import argparse
+from pathlib import Path
 from typing import Any
+
+from hf_sslre.data.settings import FORMAT_NAMES, OFFSETS
+from hf_sslre.data.writing import is_stream
+
+ROWS_HELP = "a file in any known format, - for standard input, or a standard set such as nyt10m or nyt10m:test"
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading files")
-    group.add_argument("--encoding", help="the text encoding (default: UTF-8)")
+    group = parser.add_argument_group("reading files (by default, recognised from the content)")
+    group.add_argument("--format", choices=FORMAT_NAMES, type=str.lower, metavar="NAME", help="one of %(choices)s")
+    add_table_options(group)
+    group.add_argument("--offsets", choices=OFFSETS, metavar="UNIT", help="what offsets count: %(choices)s")
+    group.add_argument(
+        "--add-negatives", action="store_true", help="where a format lists entities, add their unrelated pairs"
+    )
+    group.add_argument("--skip-invalid", action="store_true", help="write unreadable rows aside, and go on")
+
+
+def add_table_options(group: Any) -> None:
+    group.add_argument(
+        "--column",
+        action="append",
+        default=[],
+        type=_role_and_column,
+        metavar="ROLE=NAME",
+        help="the column that holds text, relation, head, head_start, head_id, tail, ...; may be repeated",
+    )
+    group.add_argument("--sheet", metavar="NAME", help="the sheet of an Excel workbook")
+    group.add_argument("--encoding", metavar="NAME", help="the text encoding (default: UTF-8)")
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:
-    """Keyword arguments for `read_rows` and `load_relations`."""
-    return {"encoding": args.encoding} if args.encoding else {}
+    """Keyword arguments for `read_rows` and `load_relations`: those that the user gave."""
+    options = {
+        "format": args.format,
+        "columns": dict(args.column),
+        "offsets": args.offsets,
+        "sheet": args.sheet,
+        "encoding": args.encoding,
+        "add_negatives": args.add_negatives,
+        "negative_label": args.add_negatives and getattr(args, "negative_label", None),
+        "skip_invalid": args.skip_invalid,
+        "invalid_folder": args.skip_invalid and _folder_beside(getattr(args, "output", None)),
+    }
+    return {name: value for name, value in options.items() if value}
 
 
 def add_output_options(parser: argparse.ArgumentParser, folder: bool = False) -> None:
@@ -29,3 +65,14 @@ def add_negative_label_option(parser: argparse.ArgumentParser) -> None:
         metavar="LABEL",
         help="the label that means 'no relation' (default: a usual spelling, such as NA, Other or no_relation)",
     )
+
+
+def _role_and_column(given: str) -> tuple[str, str]:
+    role, equals, name = given.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected ROLE=NAME, such as text=Sentence, not {given!r}")
+    return role.strip().lower().replace("-", "_"), name.strip()
+
+
+def _folder_beside(output: str | None) -> str | None:
+    return str(Path(output).parent) if output and not is_stream(output) else None

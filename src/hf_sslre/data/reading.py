@@ -1,19 +1,27 @@
-"""Read the rows of a file."""
+"""Read rows from whatever holds them."""
 
-import json
-from collections.abc import Iterator
-from pathlib import Path
+import os
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from hf_sslre.data.catalog import standard_set
+from hf_sslre.data.parsing import file_rows, object_rows
 from hf_sslre.data.rows import Row, checked_rows
+from hf_sslre.data.settings import ReadingOptions
 from hf_sslre.data.writing import StrPath
-from hf_sslre.errors import SSLREError
 
 
-def read_rows(source: StrPath, **options: Any) -> Iterator[Row]:
-    """Stream the checked rows of a file of JSON lines."""
-    with Path(source).open(encoding="utf-8-sig") as lines:
-        try:
-            yield from checked_rows(json.loads(line) for line in lines if line.strip())
-        except ValueError as error:
-            raise SSLREError(f"{source}: {error}") from None
+def read_rows(source: StrPath | Iterable[Any], **options: Any) -> Iterator[Row]:
+    """Stream checked rows. `options` are the fields of `ReadingOptions`.
+
+    `source` is a file in any known format, "-" for standard input, a `Dataset`, `DataFrame` or list of dicts, or a
+    standard data set: "nyt10m" is its training split, and "nyt10m:test" names another.
+    """
+    settings = ReadingOptions(**options)
+    if named := standard_set(source):
+        from hf_sslre.data.builder import load_standard_set
+
+        return checked_rows(load_standard_set(named[0], settings)[named[1] or "train"])
+    if isinstance(source, str | os.PathLike):
+        return file_rows(source, settings)
+    return object_rows(source, settings)

@@ -48,13 +48,18 @@ def open_output(path: StrPath | None, overwrite: bool = False) -> Iterator[Binar
         sys.stdout.buffer.flush()
         return
     target = Path(path)
-    if target.is_char_device() or target.is_fifo():
+    if is_stream(target):
         with target.open("wb") as stream:
             yield stream
         return
     claim_file(target, overwrite)
     with atomic_path(target) as draft, gzip.open(draft, "wb") if target.suffix == ".gz" else draft.open("wb") as file:
         yield file
+
+
+def is_stream(path: StrPath) -> bool:
+    """Whether the path is a pipe or a device, such as /dev/null, which must be written and not replaced."""
+    return Path(path).is_char_device() or Path(path).is_fifo()
 
 
 def claim_file(path: StrPath, overwrite: bool = False) -> Path:
