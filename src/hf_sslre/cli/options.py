@@ -45,7 +45,7 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
         "add_negatives": args.add_negatives,
         "negative_label": args.add_negatives and getattr(args, "negative_label", None),
         "skip_invalid": args.skip_invalid,
-        "invalid_folder": args.skip_invalid and _folder_beside(getattr(args, "output", None)),
+        "invalid_folder": args.skip_invalid and folder_beside(getattr(args, "output", None)),
     }
     return {name: value for name, value in options.items() if value}
 
@@ -67,6 +67,10 @@ def add_negative_label_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_seed_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for random choices (default: %(default)s)")
+
+
 def _role_and_column(given: str) -> tuple[str, str]:
     role, equals, name = given.partition("=")
     if not equals:
@@ -74,5 +78,6 @@ def _role_and_column(given: str) -> tuple[str, str]:
     return role.strip().lower().replace("-", "_"), name.strip()
 
 
-def _folder_beside(output: str | None) -> str | None:
-    return str(Path(output).parent) if output and not is_stream(output) else None
+def folder_beside(output: str | None) -> str:
+    """Where skipped rows go."""
+    return str(Path(output).parent) if output and not is_stream(output) else "."

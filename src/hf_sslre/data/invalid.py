@@ -8,25 +8,25 @@ from pathlib import Path
 from typing import IO, Any
 
 from hf_sslre.data.containers.record import Keyed, Unreadable
-from hf_sslre.data.settings import ReadingOptions
-from hf_sslre.data.writing import atomic_path, json_line
+from hf_sslre.data.writing import StrPath, atomic_path, json_line
 from hf_sslre.errors import SSLREError
 
 logger = logging.getLogger(__name__)
 
 
 class InvalidRows:
-    """Stops at the first bad row or, with `skip_invalid`, writes each aside with its fault."""
+    """Stops at the first bad row or, with `skip`, writes each aside with its fault."""
 
-    def __init__(self, name: str, options: ReadingOptions) -> None:
-        self._name = name
-        self._options = options
+    def __init__(self, name: str, skip: bool, folder: StrPath) -> None:
+        self._name = "input" if name == "-" else name
+        self._skip = skip
+        self._folder = Path(folder)
         self._held: IO[bytes] | None = None
         self.count = 0
         self.first = ""
 
     def add(self, place: str, error: SSLREError, record: Any) -> None:
-        if not self._options.skip_invalid:
+        if not self._skip:
             raise SSLREError(f"{place}: {error} (--skip-invalid sets such rows aside)")
         if isinstance(record, Unreadable | Keyed):
             record = record.content if isinstance(record, Unreadable) else {record.key: record.value}
@@ -40,8 +40,8 @@ class InvalidRows:
             return
         # Named after its content: reading again writes the same file, and no other is ever replaced.
         self._held.seek(0)
-        digest = hashlib.file_digest(self._held, "sha256").hexdigest()[:8]  # type: ignore[arg-type]
-        path = Path(self._options.invalid_folder) / f"{Path(self._name).stem}.invalid-{digest}.jsonl"
+        digest = hashlib.file_digest(self._held, "sha256").hexdigest()[:8]  # type: ignore[call-overload]
+        path = self._folder / f"{Path(self._name).stem}.invalid-{digest}.jsonl"
         self._held.seek(0)
         with atomic_path(path) as draft, draft.open("wb") as file:
             shutil.copyfileobj(self._held, file)

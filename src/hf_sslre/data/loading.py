@@ -1,16 +1,43 @@
 """Rows as a `datasets.Dataset`."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from datasets import Dataset
+from datasets import Dataset, DatasetDict
 from datasets.fingerprint import generate_random_fingerprint
 
+from hf_sslre.data.builder import load_standard_set
+from hf_sslre.data.catalog import standard_set
 from hf_sslre.data.reading import read_rows
-from hf_sslre.data.tables import rows_to_table
+from hf_sslre.data.settings import ReadingOptions
+from hf_sslre.data.tables import split_tables
 from hf_sslre.data.writing import StrPath
+from hf_sslre.errors import SSLREError
 
 
-def load_relations(source: StrPath, **options: Any) -> Dataset:
-    """Load a file as a `Dataset` of checked rows."""
-    # The default fingerprint would pickle a second copy of the table.
-    return Dataset(rows_to_table(read_rows(source, **options)), fingerprint=generate_random_fingerprint())
+def load_relations(
+    path_or_name: StrPath | Iterable[Any], split: str | None = None, **options: Any
+) -> Dataset | DatasetDict:
+    """Load relation data in any known format as checked rows.
+
+    Args:
+        path_or_name: A file, a `Dataset`, a `DataFrame` or a list of dicts, which gives a `Dataset`. Or a standard set
+            ("nyt10", "nyt10m", "wiki20m", "semeval") or a mapping from split to file, which gives a `DatasetDict`.
+        split: Return only this split of the latter.
+        **options: `format`, `columns`, `offsets`, `encoding`, `sheet`, `add_negatives`, `negative_label`,
+            `skip_invalid` and `invalid_folder`.
+
+    Files are read anew on every call, into an Arrow table in memory. Standard sets are cached on disk.
+    """
+    if named := standard_set(path_or_name, split):
+        splits = load_standard_set(named[0], ReadingOptions(**options))
+        return splits[named[1]] if named[1] else splits
+    sources = path_or_name if isinstance(path_or_name, Mapping) else {"train": path_or_name}
+    if split is not None:
+        if split not in sources:
+            raise SSLREError(f"there is no split {split!r}, only {', '.join(sources)}")
+        sources = {split: sources[split]}
+    tables = split_tables({name: read_rows(source, **options) for name, source in sources.items()})
+    # The default fingerprint would serialise a second copy of the table.
+    loaded = {name: Dataset(table, fingerprint=generate_random_fingerprint()) for name, table in tables.items()}
+    return DatasetDict(loaded) if isinstance(path_or_name, Mapping) and split is None else loaded[split or "train"]

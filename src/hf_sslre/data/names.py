@@ -29,13 +29,13 @@ class NameFinder:
         self._ignore_case = ignore_case
         self._automaton = AhoCorasick(
             # No text holds the stand-in for a blank name, and the others keep their numbers.
-            (self._searchable(" ".join(name.split())) or "\n" for name in names),
+            (search_form(" ".join(name.split()), ignore_case) or "\n" for name in names),
             store_patterns=False,
             implementation=Implementation.NoncontiguousNFA,  # The smallest to build, for millions of names.
         )
 
     def find(self, text: str) -> list[NameMatch]:
-        found = self._automaton.find_matches_as_indexes(self._searchable(text), overlapping=True)
+        found = self._automaton.find_matches_as_indexes(search_form(text, self._ignore_case), overlapping=True)
         matches, reached = [], 0
         for start, minus_end, number in sorted((start, -end, number) for number, start, end in found):
             if start >= reached and is_whole_words(text, start, -minus_end):
@@ -43,10 +43,11 @@ class NameFinder:
                 matches.append(NameMatch(start, reached, number))
         return matches
 
-    def _searchable(self, text: str) -> str:
-        """Keeps every character in its place, so that offsets hold for the original."""
-        text = text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").replace("’", "'")
-        return text.replace("İ", "i").lower() if self._ignore_case else text
+
+def search_form(text: str, ignore_case: bool) -> str:
+    """The text as it is compared. Every character keeps its place, so that offsets hold for the original."""
+    text = text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").replace("’", "'")
+    return text.replace("İ", "i").lower() if ignore_case else text
 
 
 def is_whole_words(text: str, start: int, end: int) -> bool:

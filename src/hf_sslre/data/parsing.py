@@ -34,7 +34,7 @@ def file_rows(path: StrPath, options: ReadingOptions) -> Iterator[Row]:
             records = tagged_text_records(source.lines())
         else:
             records = read_records(source, partial(is_header, chosen=options.columns), options.sheet)
-        yield from _rows(records, "input" if path == "-" else str(path), options)
+        yield from _rows(records, str(path), options)
 
 
 def object_rows(objects: Iterable[Any], options: ReadingOptions) -> Iterator[Row]:
@@ -49,7 +49,7 @@ def _rows(records: Records, name: str, options: ReadingOptions) -> Iterator[Row]
     layout = choose_format(sample, options.format, options.columns)
     placer = _placer(layout, options)
     count = 0
-    with closing(InvalidRows(name, options)) as invalid:
+    with closing(InvalidRows(name, options.skip_invalid, options.invalid_folder)) as invalid:
         for number, (line, record) in enumerate(chain(first, records), start=1):
             try:
                 passage = layout.parse(usable(record))

@@ -1,8 +1,8 @@
 """Gather rows into an Arrow table whose column types fit every row, not just the first ones."""
 
 import json
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate, islice
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +14,22 @@ _BATCH_ROWS = 5_000
 _NO_COMMON_TYPE = (pa.ArrowException, OverflowError, UnicodeError, TypeError)
 
 
-def rows_to_table(rows: Iterable[Row]) -> pa.Table:
+def split_tables(splits: Mapping[str, Iterable[Row]]) -> dict[str, pa.Table]:
+    """One table a split, all with the same column types."""
+    sizes = dict.fromkeys(splits, 0)
+
+    def counted() -> Iterator[Row]:
+        for split, rows in splits.items():
+            for row in rows:
+                sizes[split] += 1
+                yield row
+
+    table = _table(counted())
+    starts = accumulate(sizes.values(), initial=0)
+    return {split: table.slice(start, size) for (split, size), start in zip(sizes.items(), starts, strict=False)}
+
+
+def _table(rows: Iterable[Row]) -> pa.Table:
     """`relation` holds strings, or lists if some row has several labels. A column of mixed types holds JSON."""
     columns: dict[str, list[pa.Array]] = {"text": [], "h": [], "t": [], "relation": []}
     done = 0

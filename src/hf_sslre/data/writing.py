@@ -26,6 +26,8 @@ to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=_pl
 
 def write_rows(rows: Iterable[Mapping[str, Any]], path: StrPath | None, overwrite: bool = False) -> int:
     """Write JSON lines to a file (compressed if it ends in .gz) or to standard output. Returns the row count."""
+    if path is not None and Path(path).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
+        raise SSLREError(f"{path}: rows are written as JSON lines, so name a .jsonl file")
     count = 0
     with open_output(path, overwrite) as stream:
         for row in rows:

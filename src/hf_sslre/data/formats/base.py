@@ -51,12 +51,16 @@ class Format(ABC):
         text, tokens = text_in(record.get(self.text_column), self.text_column)
         if tokens is None and isinstance(listed := record.get(self.columns.get("tokens")), list):
             tokens = tokens_in(listed, self.columns["tokens"])
-        others = {
-            f"original_{name}" if name in _OWN_COLUMNS else name: value
-            for name, value in record.items()
-            if name not in used and name != self.text_column
-        }
-        return Passage(text, [], others, tokens)
+        return Passage(text, [], other_columns(record, self.text_column, used), tokens)
+
+
+def other_columns(record: Mapping[str, Any], text_column: str, used: Collection[str | None] = ()) -> dict[str, Any]:
+    """The columns that pass through. One whose name a row needs for itself is renamed."""
+    return {
+        f"original_{name}" if name in _OWN_COLUMNS else name: value
+        for name, value in record.items()
+        if name not in used and name != text_column
+    }
 
 
 def column_names(sample: Sequence[Any]) -> list[str]:

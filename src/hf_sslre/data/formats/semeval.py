@@ -37,7 +37,8 @@ def tagged_text_records(lines: Iterable[str]) -> Records:
 
 
 def _blocks(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-    start, block = 1, []
+    start = 1
+    block: list[str] = []
     for number, line in enumerate(lines, start=1):
         line = line.strip().removeprefix("\ufeff")
         if block and (_SENTENCE.fullmatch(line) or len(block) > 3):

@@ -1,6 +1,7 @@
 """Any table with one pair a row. Entities come as offsets, names or tags in the text."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from hf_sslre.data.containers.record import Keyed
@@ -25,7 +26,7 @@ class EntityColumns:
         self._whole = columns.get(side)
         self._parts = {role.removeprefix(f"{side}_"): name for role, name in columns.items() if f"{side}_" in role}
 
-    def read(self, record: dict[str, Any]) -> Mention:
+    def read(self, record: Mapping[str, Any]) -> Mention:
         mention = entity_in(record.get(self._whole), self._whole) if self._whole else Mention(self._side)
         for part, column in self._parts.items():
             set_part(mention, part, record.get(column), column)
@@ -86,7 +87,8 @@ class Table(Format):
             for name in self.names:
                 if has_tags(str(self.first_value(name))):
                     self.text_column = name
-                    self.columns = {"text": name} | {"relation": other for other in self.names if other != name}
+                    others = [other for other in self.names if other != name]
+                    self.columns = dict(zip(("text", "relation"), (name, *others), strict=False))
 
 
 def _get(record: Any, column: str) -> Any:

@@ -1,0 +1,116 @@
+"""Read a knowledge base from a table of triples, and perhaps a list of entities."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from hf_sslre.data.containers.opening import Input, holds_records, open_input, read_records
+from hf_sslre.data.containers.record import Records, place, usable
+from hf_sslre.data.formats.base import column_names
+from hf_sslre.data.formats.cells import entity_in, list_in, name_in, object_in, relation_in, structure
+from hf_sslre.data.formats.columns import Columns, check_chosen_columns, entity_parts, find_columns, listed
+from hf_sslre.data.formats.table import EntityColumns
+from hf_sslre.data.knowledge_base import KnowledgeBase
+from hf_sslre.data.passage import Mention
+from hf_sslre.data.rows import FieldError, brief, labels_of
+from hf_sslre.data.sources import Source
+from hf_sslre.errors import SSLREError
+
+_BY_POSITION = {"head": "1", "relation": "2", "tail": "3"}
+
+
+def add_entities(kb: KnowledgeBase, entities: Input, encoding: str | None) -> set[str]:
+    """Add a table with `name` and perhaps `id`, `type` and `aliases`, or plain names. Returns the entities' keys."""
+    keys = set()
+    with open_input(entities, encoding, _entity_records) as records:
+        for number, (line, record) in enumerate(records, start=1):
+            try:
+                keys.add(_add(kb, entity_in(usable(record), "name")))
+            except SSLREError as error:
+                raise SSLREError(f"{place(number, line)}: {error}") from None
+    return keys
+
+
+def add_triples(
+    kb: KnowledgeBase,
+    triples: Input,
+    named: set[str],
+    chosen: Mapping[str, str],
+    encoding: str | None,
+    sheet: str | None,
+) -> None:
+    """A head or tail that is among the `named` keys refers to that entity, and is not itself a name."""
+    read = partial(read_records, is_header=partial(_is_triple_header, chosen=chosen), sheet=sheet)
+    with open_input(triples, encoding, read) as given:
+        records = ((line, _by_position(record)) for line, record in given)
+        first = list(islice(records, 100))
+        columns = _triple_columns(column_names([record for _, record in first]), chosen) if first else {}
+        sides = EntityColumns(columns, "head"), EntityColumns(columns, "tail")
+        for number, (line, record) in enumerate(chain(first, records), start=1):
+            try:
+                record = object_in(usable(record), "triple")
+                head, tail = (_add(kb, side.read(record), named) for side in sides)
+                labels = labels_of({"relation": relation_in(record.get(columns["relation"]), columns["relation"])})
+                if not labels:
+                    raise FieldError(columns["relation"], "is missing")
+            except SSLREError as error:
+                raise SSLREError(f"{place(number, line)}: {error}") from None
+            for label in labels:
+                kb.add_fact(head, label, tail)
+        if not kb.facts:
+            raise SSLREError("holds no triples")
+
+
+def _by_position(record: Any) -> Any:
+    if isinstance(record, list | tuple):
+        return {str(number): cell for number, cell in enumerate(record, start=1)}
+    return record
+
+
+def _is_triple_header(names: Iterable[str], chosen: Mapping[str, str]) -> bool:
+    columns = find_columns(names, chosen)
+    return not any(map(str.isdigit, chosen.values())) and _has_entities(columns)
+
+
+def _has_entities(columns: Columns) -> bool:
+    return all(side in columns or f"{side}_id" in columns for side in ("head", "tail"))
+
+
+def _triple_columns(names: list[str], chosen: Mapping[str, str]) -> Columns:
+    check_chosen_columns(names, chosen)
+    columns = _BY_POSITION if names == ["1", "2", "3"] and not chosen else find_columns(names, chosen)
+    if "relation" not in columns or not _has_entities(columns):
+        raise SSLREError(
+            f"expected the columns head, relation and tail, but found {listed(names) or 'none'}: "
+            "name them with --column head=NAME --column relation=NAME --column tail=NAME"
+        )
+    return columns
+
+
+def _entity_records(source: Source) -> Records:
+    def is_header(names: Iterable[str]) -> bool:
+        return "name" in entity_parts(tuple(names))
+
+    if holds_records(source):
+        return read_records(source, is_header)
+    return ((number, line.strip()) for number, line in enumerate(source.lines(), start=1) if line.strip())
+
+
+def _add(kb: KnowledgeBase, mention: Mention, named: frozenset[str] | set[str] = frozenset()) -> str:
+    name, details = mention.name and mention.name.strip(), mention.details
+    given_id = name_in(details.get("id"), "id")
+    if given_id is None and name in named:
+        given_id, name = name, None
+    if name is None and given_id not in named:
+        raise FieldError(mention.column, "has no name" if given_id is None else f"{brief(given_id)} has no name")
+    names = [name] if name else []
+    if "aliases" in details:
+        names += _aliases(details["aliases"])
+    return kb.add_entity(given_id or name or "", names, name_in(details.get("type"), "type"))
+
+
+def _aliases(value: Any) -> list[str]:
+    value = structure(value)
+    given = list_in(value, "aliases") if isinstance(value, list | tuple) else str(value).split("|")
+    return [alias for item in given if (alias := name_in(item, "aliases"))]

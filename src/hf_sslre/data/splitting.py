@@ -1,0 +1,79 @@
+"""Hold out validation rows without leaks: no entity pair and no sentence is on both sides."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import closing
+from itertools import compress
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from hf_sslre.data.rows import Row, labels_of, pair_key
+from hf_sslre.data.spooling import Spool
+from hf_sslre.data.writing import StrPath, claim_file, write_rows
+from hf_sslre.errors import SSLREError
+
+logger = logging.getLogger(__name__)
+
+
+def validation_mask(rows: Iterable[Row], fraction: float = 0.1, seed: int = 0) -> np.ndarray:
+    """True for each row to hold out: at most `fraction` of them, and never a label's last training row.
+
+    Rows that share a sentence, or a pair in either direction, form a group, and groups are drawn whole.
+    """
+    if not 0 < fraction < 1:
+        raise SSLREError(f"the validation fraction must lie between 0 and 1, not {fraction}")
+    groups, labels = _groups_and_labels(rows)
+    wanted = round(fraction * len(groups))
+    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    left_for_training = Counter(label for given in labels for label in given)
+    mask = np.zeros(len(groups), dtype=bool)
+    room = wanted
+    for group in np.random.default_rng(abs(seed)).permutation(len(members)):
+        if 0 < len(members[group]) <= room:
+            taken = Counter(label for row in members[group] for label in labels[row])
+            if all(count < left_for_training[label] for label, count in taken.items()):
+                left_for_training.subtract(taken)
+                mask[members[group]] = True
+                room -= len(members[group])
+    if room == wanted:
+        raise SSLREError(
+            f"cannot hold out {fraction:.0%} of {len(groups):,} rows: they are too few, or too many share sentences "
+            "and entity pairs; give a separate validation file"
+        )
+    if room > wanted / 10:
+        logger.warning("Only %d of %d rows are held out: the others share sentences or pairs", wanted - room, wanted)
+    return mask
+
+
+def write_split(
+    rows: Iterable[Row], train: StrPath | None, validation: StrPath, fraction: float, seed: int, overwrite: bool
+) -> None:
+    """Write the two sides to two files; the training side to standard output if `train` is None."""
+    held_out = claim_file(validation, overwrite)
+    if train is not None and claim_file(train, overwrite).resolve() == held_out.resolve():
+        raise SSLREError(f"training and validation rows cannot both go to {validation}")
+    with closing(Spool()) as spool:
+        mask = validation_mask(spool.record(rows), fraction, seed)
+        write_rows(compress(spool.replay(), mask), validation, overwrite)
+        write_rows(compress(spool.replay(), ~mask), train, overwrite)
+    logger.info("Wrote %s training and %s validation rows", f"{(~mask).sum():,}", f"{mask.sum():,}")
+
+
+def _groups_and_labels(rows: Iterable[Row]) -> tuple[np.ndarray, list[list[str]]]:
+    """Each row links its sentence to its pair; a group is a connected part of that graph."""
+    nodes: dict[int, int] = {}
+    sentences, pairs, labels = [], [], []
+    for row in rows:
+        sentence = "".join(row["text"].casefold().split())
+        pair = frozenset(key.casefold() for key in pair_key(row))
+        # Hashes spare holding the texts. A collision could only merge two groups.
+        sentences.append(nodes.setdefault(hash(sentence), len(nodes)))
+        pairs.append(nodes.setdefault(hash(pair), len(nodes)))
+        labels.append(labels_of(row))
+    if not labels:
+        raise SSLREError("there are no rows to split")
+    links = coo_array((np.ones(len(pairs), dtype=bool), (sentences, pairs)), shape=(len(nodes), len(nodes)))
+    return connected_components(links, directed=False)[1][sentences], labels
