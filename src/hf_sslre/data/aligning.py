@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
-from itertools import islice, permutations
+from itertools import islice, permutations, product
 from typing import Any, NamedTuple
 
 from tqdm import tqdm
@@ -32,7 +32,7 @@ from hf_sslre.errors import SSLREError
 logger = logging.getLogger(__name__)
 
 # Negatives are drawn from this many pairs at a time, which bounds memory.
-_BLOCK_PAIRS = 50_000
+_BLOCK_PAIRS = 20_000
 
 
 class _Found(NamedTuple):
@@ -107,7 +107,7 @@ def _candidates(
     records: Records, kb: KnowledgeBase, invalid: InvalidRows, text_column: str | None, language: str
 ) -> Iterator[_Candidate]:
     finder = NameFinder(kb.entities_named, kb.ignore_case)
-    keys_of_name = list(kb.entities_named.values())
+    keys_of_name = tuple(kb.entities_named.values())  # The garbage collector would walk a list again and again.
     progress = tqdm(records, desc="Aligning", unit=" texts", disable=None, leave=False)
     for number, (line, record) in enumerate(progress, start=1):
         try:
@@ -128,23 +128,15 @@ def _candidates(
                 yield from _labelled(_Candidate(text, other_columns, head, tail, None), kb)
 
 
-def _labelled(pair: _Candidate, kb: KnowledgeBase) -> list[_Candidate]:
+def _labelled(pair: _Candidate, kb: KnowledgeBase) -> Iterable[_Candidate]:
     """One candidate a fact, or else the pair unlabelled. A fact settles which entity an ambiguous name means."""
-    head, tail = pair.head, pair.tail
-    facts = {
-        label: (head_key, tail_key)
-        for head_key in head.keys
-        for tail_key in tail.keys
-        for label in kb.facts.get((head_key, tail_key), ())
-    }
-    if not facts:
-        return [pair]
-    return [
-        _Candidate(
-            pair.text, pair.other_columns, _Found((head_key,), head.spans), _Found((tail_key,), tail.spans), label
-        )
-        for label, (head_key, tail_key) in facts.items()
-    ]
+    text, other_columns, head, tail, _ = pair
+    labelled = {}
+    for keys in product(head.keys, tail.keys):
+        for label in kb.facts.get(keys, ()):
+            settled = _Found(keys[:1], head.spans), _Found(keys[1:], tail.spans)
+            labelled[label] = _Candidate(text, other_columns, *settled, label)
+    return labelled.values() or (pair,)
 
 
 def _with_sampled_negatives(candidates: Iterator[_Candidate], ratio: float, rng: random.Random) -> Iterable[_Candidate]:

@@ -46,11 +46,11 @@ def add_triples(
         records = ((line, _by_position(record)) for line, record in given)
         first = list(islice(records, 100))
         columns = _triple_columns(column_names([record for _, record in first]), chosen) if first else {}
-        sides = EntityColumns(columns, "head"), EntityColumns(columns, "tail")
+        heads, tails = EntityColumns(columns, "head"), EntityColumns(columns, "tail")
         for number, (line, record) in enumerate(chain(first, records), start=1):
             try:
                 record = object_in(usable(record), "triple")
-                head, tail = (_add(kb, side.read(record), named) for side in sides)
+                head, tail = _add(kb, heads.read(record), named), _add(kb, tails.read(record), named)
                 labels = labels_of({"relation": relation_in(record.get(columns["relation"]), columns["relation"])})
                 if not labels:
                     raise FieldError(columns["relation"], "is missing")
@@ -90,7 +90,7 @@ def _triple_columns(names: list[str], chosen: Mapping[str, str]) -> Columns:
 
 def _entity_records(source: Source) -> Records:
     def is_header(names: Iterable[str]) -> bool:
-        return "name" in entity_parts(tuple(names))
+        return "name" in entity_parts(names)
 
     if holds_records(source):
         return read_records(source, is_header)
@@ -99,6 +99,8 @@ def _entity_records(source: Source) -> Records:
 
 def _add(kb: KnowledgeBase, mention: Mention, named: frozenset[str] | set[str] = frozenset()) -> str:
     name, details = mention.name and mention.name.strip(), mention.details
+    if name and not details and name not in named:
+        return kb.add_entity(name, (name,))
     given_id = name_in(details.get("id"), "id")
     if given_id is None and name in named:
         given_id, name = name, None

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 
-from hf_sslre.data.names import search_form
+from hf_sslre.data.names import name_form
 
 
 class KnowledgeBase:
@@ -19,7 +19,9 @@ class KnowledgeBase:
     def add_entity(self, key: str, names: Iterable[str], kind: str | None = None) -> str:
         key = sys.intern(key)  # Held once, however many facts name it.
         for name in names:
-            name = search_form(" ".join(name.split()), self.ignore_case)
+            if key in self.entities_named.get(name, ()):
+                continue
+            name = name_form(name, self.ignore_case)
             known = self.entities_named.get(name, ())
             if key not in known:
                 self.entities_named[key if name == key else name] = (*known, key)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
+from unicodedata import is_normalized, normalize
 
 import regex
 from ahocorasick_rs import AhoCorasick, Implementation
@@ -11,6 +12,7 @@ from ahocorasick_rs import AhoCorasick, Implementation
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 )
+_LETTER = regex.compile(r"\X")
 _WORD = regex.compile(r"\w")  # Unlike `re`, this counts combining marks as part of a word.
 
 
@@ -29,13 +31,23 @@ class NameFinder:
         self._ignore_case = ignore_case
         self._automaton = AhoCorasick(
             # No text holds the stand-in for a blank name, and the others keep their numbers.
-            (search_form(" ".join(name.split()), ignore_case) or "\n" for name in names),
+            (name_form(name, ignore_case) or "\n" for name in names),
             store_patterns=False,
             implementation=Implementation.NoncontiguousNFA,  # The smallest to build, for millions of names.
         )
 
     def find(self, text: str) -> list[NameMatch]:
-        found = self._automaton.find_matches_as_indexes(search_form(text, self._ignore_case), overlapping=True)
+        if is_normalized("NFC", text):
+            return self._find(text)
+        # Accents stored apart from their letters are joined for the search, and the offsets are mapped back.
+        letters = [(letter.start(), normalize("NFC", letter[0])) for letter in _LETTER.finditer(text)]
+        origins = [*(start for start, joined in letters for _ in joined), len(text)]
+        found = self._find("".join(joined for _, joined in letters))
+        mapped = (NameMatch(origins[start], origins[end], number) for start, end, number in found)
+        return [match for match in mapped if match.start < match.end]
+
+    def _find(self, text: str) -> list[NameMatch]:
+        found = self._automaton.find_matches_as_indexes(_search_form(text, self._ignore_case), overlapping=True)
         matches, reached = [], 0
         for start, minus_end, number in sorted((start, -end, number) for number, start, end in found):
             if start >= reached and is_whole_words(text, start, -minus_end):
@@ -44,7 +56,12 @@ class NameFinder:
         return matches
 
 
-def search_form(text: str, ignore_case: bool) -> str:
+def name_form(name: str, ignore_case: bool) -> str:
+    """Names with the same form match the same text."""
+    return _search_form(" ".join(normalize("NFC", name).split()), ignore_case)
+
+
+def _search_form(text: str, ignore_case: bool) -> str:
     """The text as it is compared. Every character keeps its place, so that offsets hold for the original."""
     text = text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").replace("’", "'")
     return text.replace("İ", "i").lower() if ignore_case else text

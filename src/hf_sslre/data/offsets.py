@@ -1,6 +1,7 @@
 """Settle how a file counts its offsets, and turn them into characters with an exclusive end."""
 
 from collections.abc import Sequence
+from unicodedata import is_normalized, normalize
 
 from hf_sslre.data.locating import folded
 from hf_sslre.data.names import is_whole_words
@@ -25,17 +26,19 @@ def character_span(mention: Mention, passage: Passage, offsets: str) -> Span:
             raise _fault(mention, offsets, f"no part of a text of {len(spans)} tokens")
         start, end = spans[start][0], None if end is None else spans[end - 1][1]
     if end is None:
-        end = start + len(name or "")
+        end = start + len((name or "").strip())
     if not 0 <= start < end <= len(text):
         raise _fault(mention, offsets, f"no part of a text of {len(text)} characters")
     found = text[start:end]
-    if found.isspace():
+    if name is None and found.isspace():
         raise _fault(mention, offsets, "white space")
-    if name is not None and found != name and found != name.strip():
-        padded = offsets.startswith("characters") and found != found.strip()
-        if padded or folded(found) != folded(name):
-            raise _fault(mention, offsets, f"{brief(found)}, not {brief(name)}")
-    return start, end
+    if name is None or found == name or _spells(found, name):
+        return start, end
+    if offsets.startswith("characters"):
+        start, end = _shifted(text, start), _shifted(text, end)
+        if end <= len(text) and _spells(text[start:end], name):
+            return start, end
+    raise _fault(mention, offsets, f"{brief(found)}, not {brief(name)}")
 
 
 def settle_offsets(sample: Sequence[Passage], usual: str | None) -> str:
@@ -64,6 +67,18 @@ def settle_offsets(sample: Sequence[Passage], usual: str | None) -> str:
         choices = rivals if len(rivals) > 1 else OFFSETS
         raise SSLREError(f"cannot tell how the offsets count: add names, or give --offsets {' or '.join(choices)}")
     return best
+
+
+def _spells(found: str, name: str) -> bool:
+    return bool(found) and found == found.strip() and folded(found) == folded(name)
+
+
+def _shifted(text: str, offset: int) -> int:
+    """Where an offset went if, after it was counted, saving padded the text or split its accents from their letters."""
+    words = text.lstrip()
+    if not is_normalized("NFC", words):
+        offset = len(normalize("NFD", normalize("NFC", words)[:offset]))
+    return len(text) - len(words) + offset
 
 
 def _fits(mention: Mention, passage: Passage, offsets: str) -> bool:

@@ -48,7 +48,7 @@ def _rows(records: Records, name: str, options: ReadingOptions) -> Iterator[Row]
         raise SSLREError(f"{place(1, first[0][0])}: {first[0][1].problem}" if first else "holds no rows")
     layout = choose_format(sample, options.format, options.columns)
     placer = _placer(layout, options)
-    count = 0
+    count = unlabelled = 0
     with closing(InvalidRows(name, options.skip_invalid, options.invalid_folder)) as invalid:
         for number, (line, record) in enumerate(chain(first, records), start=1):
             try:
@@ -64,7 +64,10 @@ def _rows(records: Records, name: str, options: ReadingOptions) -> Iterator[Row]
                     invalid.add(place(number, line), error, record)
                     continue
                 count += 1
+                unlabelled += "relation" not in row
                 yield row
+        if 0 < unlabelled < count:
+            placer.notes["rows without a label"] = unlabelled
         for note, times in placer.notes.items():
             logger.info("%s: %s: %s", name, note, f"{times:,}")
         if not count:

@@ -35,6 +35,10 @@ class Passage:
     entities: list[Mention] | None = None
     underscores_join_names: bool = False
 
+    def has_offsets(self) -> bool:
+        mentions = (*(mention for head, tail, _ in self.pairs for mention in (head, tail)), *(self.entities or ()))
+        return any(mention.start is not None for mention in mentions)
+
     @cached_property
     def token_spans(self) -> list[Span]:
         if self.tokens is None:

@@ -22,6 +22,8 @@ class Placer:
 
     def pairs(self, passage: Passage) -> list[Pair]:
         """The stated pairs and then, given a negative label, every other ordered pair of the listed entities."""
+        if passage.text != passage.text.strip() and passage.tokens is None and not passage.has_offsets():
+            passage.text = passage.text.strip()
         if passage.entities is None:
             return passage.pairs
         check_pair_count(len(passage.pairs))
@@ -40,7 +42,7 @@ class Placer:
         head_span, tail_span = closest_pair(self._spans(head, passage), self._spans(tail, passage))
         text = passage.text
         if passage.underscores_join_names:
-            for name in sorted((head.name or "", tail.name or ""), key=len, reverse=True):
+            for name in sorted((text[start:end] for start, end in (head_span, tail_span)), key=len, reverse=True):
                 text = text.replace(name, name.replace("_", " "))
         row: Row = {
             "text": text,

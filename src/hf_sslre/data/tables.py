@@ -64,9 +64,13 @@ def _chunk(values: list[Any]) -> pa.Array:
 
 
 def _json_chunk(values: list[Any]) -> pa.Array:
-    # Through ASCII, which can spell any string.
-    texts = [None if value is None else json.dumps(json.loads(to_json(value))) for value in values]
+    texts = [None if value is None else json.dumps(json.loads(to_json(value), parse_int=_integer)) for value in values]
     return pa.array(texts, pa.string()).cast(pa.json_())
+
+
+def _integer(digits: str) -> int | str:
+    """`datasets` cannot decode more than 64 bits, so a longer number keeps its digits as text."""
+    return int(digits) if abs(int(digits)) < 2**63 else digits
 
 
 def _column(chunks: list[pa.Array]) -> pa.ChunkedArray:

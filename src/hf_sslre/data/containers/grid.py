@@ -35,6 +35,8 @@ def grid_records(grid: Grid, is_header: HeaderTest, ragged: bool = False) -> Rec
         header, top = top[index][1], top[index + 1 :]
         names = _checked_names(header)
         needed = _width(header)
+    unnamed = [str(number) for number, name in enumerate(names, start=1) if not name and header is not None]
+    names = [name or str(number) for number, name in enumerate(names, start=1)]
     for line, cells in chain(top, filled):
         if cells == header:  # Files joined end to end repeat it.
             continue
@@ -42,14 +44,15 @@ def grid_records(grid: Grid, is_header: HeaderTest, ragged: bool = False) -> Rec
             problem = f"has {len(cells)} cells where the table has {needed}: is a separator missing or unquoted?"
             yield line, Unreadable(problem, list(cells))
         else:
-            yield line, _record(names, cells)
+            yield line, _record(names, cells, unnamed)
 
 
-def _record(names: list[str], cells: Sequence[Any]) -> dict[str, Any]:
-    if all(names):
-        return dict(zip(names, cells, strict=False))
-    columns = enumerate(zip(names, cells, strict=False), start=1)
-    return {name or str(number): cell for number, (name, cell) in columns if name or _is_filled(cell)}
+def _record(names: list[str], cells: Sequence[Any], unnamed: list[str]) -> dict[str, Any]:
+    record = dict(zip(names, cells, strict=False))
+    for name in unnamed:  # Mostly a spreadsheet's empty margin.
+        if not _is_filled(record.get(name)):
+            record.pop(name, None)
+    return record
 
 
 def _checked_names(header: Sequence[Any]) -> list[str]:

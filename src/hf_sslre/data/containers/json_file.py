@@ -10,7 +10,7 @@ from hf_sslre.data.containers.record import TOO_DEEP, HeaderTest, Keyed, Records
 from hf_sslre.data.sources import Source
 
 # Not every bracket starts JSON: a table's first cell may be "[E1] Ada [/E1] ...".
-_START = re.compile(r"""\s*(\{\s*["'}]|\[\s*([\[{"\]]|$))""")
+_START = re.compile(r"""\s*(\{\s*["'}]|\{.*\n\{"|\[\s*([\[{"\]]|$))""")
 _WRAPPERS = {"data", "rows", "records", "examples", "items", "instances", "sentences", "documents", "triples"}
 
 

@@ -5,6 +5,8 @@ import json
 import re
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from hf_sslre.data.containers.record import is_too_deep
@@ -14,7 +16,7 @@ from hf_sslre.data.names import has_unspaced_script
 from hf_sslre.data.passage import Mention
 from hf_sslre.data.rows import FieldError, brief, checked_relation, checked_text
 
-_OFFSET = re.compile(r"\s*(-?\d{1,9})(?:[.,]0+)?\s*")
+_DECIMAL_COMMA = re.compile(r",00?\s*$")
 _SPAN = re.compile(r"[\s\[(]*(\d{1,9})[\s,:;-]+(\d{1,9})[\s\])]*")
 _LITERAL = re.compile(r"""\s*(\[\s*[\[{('"\]\d]|\{\s*['"])""")
 
@@ -76,10 +78,10 @@ def relation_in(value: Any, column: str) -> str | list[str] | None:
 
 
 def name_in(value: Any, column: str) -> str | None:
+    if isinstance(value, str):
+        return value if value.strip() else None
     if is_blank(value):
         return None
-    if isinstance(value, str):
-        return value
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise FieldError(column, f"expected a name, not {brief(value)}")
     return str(value).removesuffix(".0")
@@ -90,16 +92,18 @@ def offset_in(value: Any, column: str) -> int | None:
         return value
     if is_blank(value):
         return None
-    if not (number := _OFFSET.fullmatch(str(value))):
-        raise FieldError(column, f"expected a whole number, not {brief(value)}")
-    return int(number[1])
+    with suppress(ValueError):
+        if (number := float(_DECIMAL_COMMA.sub("", str(value)))).is_integer():
+            return int(number)
+    raise FieldError(column, f"expected a whole number, not {brief(value)}")
 
 
 def span_in(value: Any, column: str) -> tuple[int | None, int | None]:
+    if type(value) is list and len(value) == 2 and type(value[0]) is type(value[1]) is int:
+        return value[0], value[1]
     if isinstance(value, str) and (span := _SPAN.fullmatch(value)):
         return int(span[1]), int(span[2])
-    if not isinstance(value, list):
-        value = structure(value)
+    value = structure(value)
     if not isinstance(value, list | tuple):
         return offset_in(value, column), None
     if len(value) != 2 or None in value:
@@ -109,6 +113,8 @@ def span_in(value: Any, column: str) -> tuple[int | None, int | None]:
 
 def entity_in(value: Any, column: str) -> Mention:
     """An entity given as a name, as [start, end], or as an object with any of name, offsets, id and type."""
+    if isinstance(value, str) and value[:1].isalnum():
+        return Mention(column, value)
     if not isinstance(value, dict):
         parsed = structure(value)
         if isinstance(parsed, list | tuple) and (not isinstance(value, str) or len(parsed) == 2):
@@ -116,11 +122,19 @@ def entity_in(value: Any, column: str) -> Mention:
         if not isinstance(parsed, Mapping):
             return Mention(column, name_in(value, column))
         value = parsed
-    parts = entity_parts(tuple(value))
-    mention = Mention(column, details={key: item for key, item in value.items() if item is not None})
-    for part, key in parts.items():
-        set_part(mention, part, mention.details.pop(key, None), f"{column}.{key}")
+    mention = Mention(column)
+    for key, part, field in _parts(tuple(value), column):
+        if part is not None:
+            set_part(mention, part, value[key], field)
+        elif value[key] is not None:
+            mention.details[key] = value[key]
     return mention
+
+
+@lru_cache(maxsize=256)
+def _parts(keys: tuple[str, ...], column: str) -> list[tuple[str, str | None, str]]:
+    part_of = {key: part for part, key in entity_parts(keys).items()}
+    return [(key, part_of.get(key), f"{column}.{key}") for key in keys]
 
 
 def set_part(mention: Mention, part: str, value: Any, column: str) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 
 from hf_sslre.data.rows import brief
 from hf_sslre.errors import SSLREError
@@ -86,8 +85,7 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(map(brief, names[:20])) + ", ..." * (len(names) > 20)
 
 
-@lru_cache(maxsize=64)
-def entity_parts(keys: tuple[str, ...]) -> dict[str, str]:
+def entity_parts(keys: Iterable[str]) -> dict[str, str]:
     """From part to key, for an entity that is an object of its own."""
     known = _by_plain_name(keys)
     return {part: key for part, spellings in ENTITY_PARTS.items() if (key := _first(known, spellings))}

@@ -42,7 +42,7 @@ class Table(Format):
         self._refuse_other_shapes()
         self._name_headerless_columns()
         if "text" not in self.columns and "tokens" not in self.columns:
-            raise SSLREError(f"no column of text among {listed(self.names)}: name it with --column text=NAME")
+            raise SSLREError(self._no_text())
         self._tagged = self.expects_tags()
         if self._tagged:
             self.offsets, self.offsets_are_fixed = "characters", True
@@ -63,7 +63,7 @@ class Table(Format):
         passage = self.passage(record, self._used)
         head, tail = self._head.read(record), self._tail.read(record)
         if self._tagged:
-            passage.text, *tagged = untag(passage.text, self.text_column)
+            passage.text, *tagged = untag(passage.text.strip(), self.text_column)
             head, tail = _agreed(tagged[0], head), _agreed(tagged[1], tail)
         passage.pairs.append((head, tail, relation_in(record.get(self._relation), self._relation)))
         return passage
@@ -71,6 +71,15 @@ class Table(Format):
     def expects_tags(self) -> bool:
         texts = [text for record in self.sample[:20] if isinstance(text := _get(record, self.text_column), str)]
         return 2 * sum(map(has_role_tags if self._has_entity_columns() else has_tags, texts)) > len(texts)
+
+    def _no_text(self) -> str:
+        if not all(str(name).isdigit() for name in self.names):
+            return f"no column of text among {listed(self.names)}: name it with --column text=NAME"
+        first = listed(self.sample[0].values() if isinstance(self.sample[0], dict) else [self.sample[0]])
+        return (
+            f"not a known format: it starts with {first}, which is neither JSON nor a header with a column of text; "
+            "for a table, say which column is which by name or number, as in --column text=1"
+        )
 
     def _has_entity_columns(self) -> bool:
         return all(locates(self.columns, side) for side in _SIDES)

@@ -70,7 +70,7 @@ class Triples(Format):
                 yield from triples
 
     def _settle_order(self) -> int:
-        """The label is the member that the texts contain least often; the middle one on a tie."""
+        """The label is in the middle, unless the texts hold that member and hardly ever another."""
         in_text = {1: 0, 2: 0, 0: 0}
         for record in map(self._as_object, self.sample):
             if isinstance(record, dict) and isinstance(triples := structure(record.get(self._column)), list):
@@ -78,7 +78,8 @@ class Triples(Format):
                 for triple in triples[:10]:
                     for index, member in enumerate(triple[:3] if isinstance(triple, list) else ()):
                         in_text[index] += not isinstance(member, str) or member.casefold() in text
-        return min(in_text, key=in_text.__getitem__)
+        rarest = min(in_text, key=in_text.__getitem__)
+        return rarest if in_text[rarest] < in_text[1] / 5 else 1
 
 
 def _identity(entity: Mention) -> tuple[str | None, int | None, int | None]:

@@ -1,0 +1,55 @@
+import json
+from pathlib import Path
+
+import pytest
+from data.layouts import FACTS, LAYOUTS, ROWS, json_lines, row, table
+
+from hf_sslre.cli.main import main
+from hf_sslre.data.reading import read_rows
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def convert(content, *options):
+    Path("input").write_text(content, encoding="utf-8")
+    return main(["convert", "input", *options])
+
+
+def test_rows_go_to_standard_output(capsys):
+    assert convert(table([["Satz", "head", "tail", "label"], *FACTS]), "--column", "text=Satz") == 0
+    assert capsys.readouterr().out == json_lines(ROWS)
+
+
+def test_a_bad_row_stops_the_run_or_is_set_aside_beside_the_output(capsys, tmp_path):
+    content = LAYOUTS["csv"] + "Ada left.,Ada,Rome,left\n"
+    assert convert(content, "--output", "out/rows.jsonl") == 1
+    (message,) = capsys.readouterr().err.splitlines()
+    assert "input: row 3 (line 4): field 'Entity 2'" in message
+    assert not (tmp_path / "out/rows.jsonl").exists()
+    assert convert(content, "--output", "out/rows.jsonl", "--skip-invalid") == 0
+    assert list(read_rows("out/rows.jsonl")) == ROWS
+    assert len(list(tmp_path.glob("out/input.invalid-*.jsonl"))) == 1
+
+
+def test_negatives_take_the_named_label(capsys):
+    assert convert(LAYOUTS["spert"], "--add-negatives", "--negative-label", "none") == 0
+    labels = [json.loads(line)["relation"] for line in capsys.readouterr().out.splitlines()]
+    assert labels == ["born_in", "none", "works_for", "none"]
+
+
+def test_a_validation_file():
+    rows = [row(f"A{n} B{n}", f"A{n}", f"B{n}", "x") for n in range(20)]
+    assert convert(json_lines(rows), "--output", "a", "--validation-output", "a") == 1
+    assert convert(json_lines(rows), "--output", "a", "--validation-output", "b", "--validation-fraction", "0.25") == 0
+    held_out = list(read_rows("b"))
+    assert len(held_out) == 5
+    assert list(read_rows("a")) == [given for given in rows if given not in held_out]
+
+
+def test_parquet_export():
+    assert convert(LAYOUTS["csv"], "--parquet") == 1
+    assert convert(LAYOUTS["csv"], "--parquet", "--output", "export") == 0
+    assert list(read_rows("export/data/train.parquet")) == ROWS

@@ -1,0 +1,68 @@
+import datasets
+import pandas as pd
+import pytest
+from data.layouts import FACTS, NAMED, ROWS, json_lines, tagged
+
+from hf_sslre import load_relations
+from hf_sslre.data import tables
+from hf_sslre.data.exporting import export_dataset
+from hf_sslre.data.reading import read_rows
+from hf_sslre.data.rows import checked_rows
+from hf_sslre.errors import SSLREError
+
+
+def test_a_file_becomes_a_dataset_and_is_never_stale(save):
+    path = save(json_lines(ROWS))
+    assert load_relations(path).to_list() == ROWS
+    save(json_lines(ROWS[::-1]))
+    assert load_relations(path).to_list() == ROWS[::-1]
+
+
+def test_relation_is_a_list_only_if_some_row_has_several_labels():
+    def column(*relations):
+        return list(load_relations([ROWS[0] | {"relation": relation} for relation in relations])["relation"])
+
+    assert column("a", ["b"], None) == ["a", "b", None]
+    assert column("a", ["b", "c"], None) == [["a"], ["b", "c"], None]
+
+
+def test_late_rows_may_bring_columns_ids_and_other_types(monkeypatch):
+    monkeypatch.setattr(tables, "_BATCH_ROWS", 2)
+    early = ROWS[0] | {"mixed": 1, "huge": 2**70}
+    late = ROWS[1] | {"h": ROWS[1]["h"] | {"id": "Q1"}, "mixed": "one", "late": [1.5], "huge": 1}
+    dataset = load_relations([early, early, late])
+    assert dataset[2] == late
+    assert next(checked_rows(dataset)) == early | {"late": None, "huge": str(2**70)}
+
+
+def test_class_numbers_become_names_from_a_dataset_or_its_parquet(tmp_path):
+    given = datasets.Dataset.from_dict({"sentence": [tagged(*fact[:3]) for fact in FACTS], "label": [1, 0]})
+    given = given.cast_column("label", datasets.ClassLabel(names=["works_for", "born_in"]))
+    given.to_parquet(tmp_path / "rows.parquet")
+    assert load_relations(given).to_list() == ROWS
+    assert load_relations(tmp_path / "rows.parquet").to_list() == ROWS
+
+
+def test_a_data_frame():
+    assert load_relations(pd.DataFrame(FACTS, columns=NAMED[0])).to_list() == ROWS
+
+
+def test_several_splits_share_their_column_types(save):
+    files = {"train": save(json_lines(ROWS), "a"), "test": save(json_lines([ROWS[0] | {"relation": ["x", "y"]}]), "b")}
+    splits = load_relations(files)
+    assert splits.num_rows == {"train": 2, "test": 1}
+    assert splits["train"].features == splits["test"].features
+    assert load_relations(files, split="test")[0]["relation"] == ["x", "y"]
+    with pytest.raises(SSLREError, match="no split 'validation'"):
+        load_relations(files, split="validation")
+    with pytest.raises(SSLREError, match="pick one split"):
+        list(read_rows(splits))
+
+
+def test_an_export_opens_with_plain_load_dataset(tmp_path):
+    hostile = ROWS[0] | {"relation": "```\n---\n<script>"}
+    export_dataset(load_relations({"train": ROWS, "test": [hostile]}), tmp_path / "export")
+    loaded = datasets.load_dataset(str(tmp_path / "export"), cache_dir=tmp_path / "cache")
+    assert {split: rows.to_list() for split, rows in loaded.items()} == {"train": ROWS, "test": [hostile]}
+    card = (tmp_path / "export" / "README.md").read_text()
+    assert [line[:4] for line in card.splitlines() if "<script>" in line] == ["    "]
