@@ -32,3 +32,10 @@ def test_lines_are_streamed():
     lines = iter(["Ada left.\n"] * 100)
     assert next(split_sentences(lines)).text == "Ada left."
     assert len(list(lines)) == 99
+
+
+def test_a_line_of_many_windows():
+    expected = ["Zoë met Dr. Quill in Tarford.", "Rain " + "fell and " * 1_500 + "fell.", "It stopped."] * 3
+    expected += ["Ada left Tarford."] * 1_000
+    text = " ".join(expected)
+    assert [text[start:end] for _, start, end in split_sentences(text)] == expected

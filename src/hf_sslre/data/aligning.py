@@ -145,7 +145,8 @@ def _with_sampled_negatives(candidates: Iterator[_Candidate], ratio: float, rng:
     while block := list(islice(candidates, _BLOCK_PAIRS)):
         negatives = [index for index, candidate in enumerate(block) if candidate.label is None]
         positives += len(block) - len(negatives)
-        wanted = len(negatives) if ratio == math.inf else min(len(negatives), round(ratio * positives) - kept)
+        allowed = math.inf if ratio == math.inf else ratio * positives - kept
+        wanted = round(min(len(negatives), allowed))
         chosen = set(rng.sample(negatives, wanted))
         kept += wanted
         yield from (candidate for index, candidate in enumerate(block) if candidate.label or index in chosen)

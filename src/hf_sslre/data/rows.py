@@ -99,11 +99,14 @@ def python_records(rows: Iterable[Any], features: Mapping[str, Any] | None = Non
     """The items of a list, `Dataset` or `DataFrame`, with a `Dataset`'s class numbers turned into their names."""
     if isinstance(rows, Mapping):
         raise SSLREError(f"expected rows, not a dict of {brief(list(rows))}: pick one split, or put a row in a list")
-    if hasattr(rows, "with_format"):
-        rows = rows.with_format(None)
-    elif hasattr(rows, "iterrows"):
+    if hasattr(rows, "iterrows"):
         rows = rows.to_dict("records")  # type: ignore[attr-defined]
     features = features or getattr(rows, "features", None) or {}
+    if hasattr(rows, "with_format"):  # A Dataset decodes batches several times faster than single rows.
+        batches = rows.with_format(None).iter(1_000)
+        rows = (
+            dict(zip(batch, cells, strict=True)) for batch in batches for cells in zip(*batch.values(), strict=True)
+        )
     kinds = {name: getattr(kind, "feature", kind) for name, kind in features.items()}
     classes = {name: kind.names for name, kind in kinds.items() if hasattr(kind, "int2str")}
     for row in rows:

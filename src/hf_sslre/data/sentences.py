@@ -8,6 +8,7 @@ from sentencex import get_sentence_boundaries
 
 _MAX_BLOCK_LINES = 1_000
 _MAX_WRAPPED_LINES = 8
+_WINDOW = 5_000
 _FINISHED = re.compile(r"""[.!?。！？।؟…][\s"'”’»«“)\]」』）]*$""")
 _TITLE_OR_INITIAL = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|St|Prof)|\s[A-Z])\.\s*$")
 
@@ -28,9 +29,9 @@ def split_sentences(text: str | Iterable[str], language: str = "en") -> Iterator
     """
     offset = 0
     for block in _blocks(text.splitlines(keepends=True) if isinstance(text, str) else text):
-        for found in get_sentence_boundaries(language, block):
-            start = offset + found["start_index"]
-            for piece in _unless_wrapped(found["text"]):
+        for place, sentence in _segments(block, language):
+            start = offset + place
+            for piece in _unless_wrapped(sentence):
                 if trimmed := piece.strip():
                     first = start + len(piece) - len(piece.lstrip())
                     yield Sentence(trimmed, first, first + len(trimmed))
@@ -52,8 +53,22 @@ def _blocks(lines: Iterable[str]) -> Iterator[str]:
         yield "".join(held)
 
 
+def _segments(block: str, language: str) -> Iterator[tuple[int, str]]:
+    """A window at a time, because unclosed quotes cost the splitter time that grows with the square of the length."""
+    start, size = 0, _WINDOW
+    while start < len(block):
+        found = get_sentence_boundaries(language, block[start : start + size])
+        is_last = start + size >= len(block)
+        # The window may have cut its last sentence, so the next one starts there.
+        yield from ((start + each["start_index"], each["text"]) for each in (found if is_last else found[:-1]))
+        if is_last:
+            return
+        step = found[-1]["start_index"] if found else 0
+        start, size = start + step, _WINDOW if step else 2 * size
+
+
 def _unless_wrapped(sentence: str) -> list[str]:
     lines = sentence.splitlines(keepends=True)
-    if len(lines) > 1 and len(lines) <= _MAX_WRAPPED_LINES and _FINISHED.search(sentence.rstrip()[-12:]):
+    if 1 < len(lines) <= _MAX_WRAPPED_LINES and _FINISHED.search(sentence.rstrip()[-12:]):
         return [sentence]
     return lines
