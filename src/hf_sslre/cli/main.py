@@ -40,7 +40,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"hf_sslre.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    args = parser.parse_args(words)
+    args, unknown = parser.parse_known_args(words)
+    # A command that sets the default `more_options` parses those itself.
+    if unknown and "more_options" not in args:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    args.more_options = unknown
     logging.basicConfig(format="%(message)s")
     logging.getLogger("hf_sslre").setLevel(logging.INFO)
     try:

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
 from transformers import initialization as init
-from transformers.utils import ModelOutput
+from transformers.utils import ModelOutput, logging
 
 from .attention import PACKED_ATTENTION, Layout, keep_read_slots
 from .configuration_sslre import PACKED_FAMILIES, SSLREConfig, checked_markers, first_position
@@ -88,7 +88,7 @@ class SSLREForRelationExtraction(PreTrainedModel):
         encoder_kwargs = {"dtype": torch.float32, **(encoder_kwargs or {})}
         encoder_config = AutoConfig.from_pretrained(encoder, **encoder_kwargs)
         checked_markers(config_kwargs.get("markers"), encoder_config)
-        pretrained = AutoModel.from_pretrained(encoder, **_encoder_options(encoder_config), **encoder_kwargs)
+        pretrained = _load_encoder(encoder, **_encoder_options(encoder_config), **encoder_kwargs)
         encoder_config._name_or_path = ""
         # A folder's path would tell whoever gets the model about this machine.
         name = Path(encoder).resolve().name if Path(encoder).is_dir() else str(encoder)
@@ -199,6 +199,19 @@ class SSLREForRelationExtraction(PreTrainedModel):
             for block, positions, owners in blocks
         ]
         return layout.from_blocks(states).index_select(0, layout.read_slots)
+
+
+def _load_encoder(name: str | Path, **options: Any) -> PreTrainedModel:
+    """Weights for other heads are dropped without Transformers' report. Missing weights are an error."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        encoder, report = AutoModel.from_pretrained(name, output_loading_info=True, **options)
+    finally:
+        logging.set_verbosity(verbosity)
+    if missing := report["missing_keys"]:
+        raise ModelError(f"{name} lacks {len(missing)} of the encoder's weights, such as {min(missing)}")
+    return encoder
 
 
 def _encoder_options(config: PreTrainedConfig) -> dict[str, Any]:

@@ -70,6 +70,8 @@ class SSLREProcessor(ProcessorMixin):
 
 def moved(inputs: Mapping[str, Any], device: str | torch.device, non_blocking: bool = True) -> dict[str, Any]:
     def move(value: Any) -> Any:
-        return [move(item) for item in value] if isinstance(value, list) else value.to(device, non_blocking=non_blocking)
+        return (
+            [move(item) for item in value] if isinstance(value, list) else value.to(device, non_blocking=non_blocking)
+        )
 
     return {name: move(value) for name, value in inputs.items()}

@@ -1,0 +1,109 @@
+"""Training rows as arrays. An *entry* is one row with one of its labels, or an unlabelled row."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from hf_sslre.data.rows import Row, brief, checked_rows, labels_of, mention_key
+from hf_sslre.errors import SSLREError
+from hf_sslre.model.passages import Passages
+from hf_sslre.model.processing_sslre import SSLREProcessor
+
+# What training may make of an entry in place of a label.
+UNLABELLED, LEFT_OUT = -1, -2
+
+
+def bare_rows(rows: Iterable[Row]) -> list[Row]:
+    """Checked rows with only what training reads, each text held once."""
+    return [
+        {"text": sys.intern(row["text"]), "h": row["h"], "t": row["t"], "relation": row.get("relation")}
+        for row in checked_rows(rows)
+    ]
+
+
+def label_names(rows: Iterable[Row]) -> list[str]:
+    names = sorted({label for row in rows for label in labels_of(row)})
+    if len(names) < 2:
+        raise SSLREError(f"field 'relation': the rows need at least two different labels, and have {brief(names)}")
+    return names
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The labelled entries in row order, then the unlabelled ones."""
+
+    rows: Sequence[Row]
+    labels: list[str]
+    negative_id: int | None
+    passages: Passages  # One pair for each entry.
+    row: np.ndarray  # Index into `rows`.
+    given: np.ndarray  # Label id, or UNLABELLED.
+    mention: np.ndarray  # Shared by a row's copies and its twins with another label; numbered as first seen.
+
+    @classmethod
+    def from_rows(
+        cls, rows: Sequence[Row], labels: list[str], negative_id: int | None, processor: SSLREProcessor
+    ) -> "Entries":
+        ids = {label: index for index, label in enumerate(labels)}
+        listed = []
+        for index, row in enumerate(rows):
+            for label in labels_of(row):
+                if label not in ids:
+                    raise SSLREError(
+                        f"row {index + 1}: field 'relation': {brief(label)} is not among the model's {brief(labels)}"
+                    )
+                listed.append((index, ids[label]))
+        if not listed:
+            raise SSLREError("field 'relation': no row has a label")
+        listed += [(index, UNLABELLED) for index, row in enumerate(rows) if not labels_of(row)]
+        row_of, given = np.array(listed).T
+        mentions: dict[tuple, int] = {}
+        mention = np.array([mentions.setdefault(mention_key(rows[index]), len(mentions)) for index in row_of])
+        passages = processor.tokenise(rows[index] for index in row_of)
+        return cls(rows, labels, negative_id, passages, row_of, given, mention)
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    @cached_property
+    def labelled(self) -> slice:
+        return slice(int((self.given != UNLABELLED).sum()))
+
+    @cached_property
+    def first_of_mention(self) -> np.ndarray:
+        """For each labelled mention, its first entry."""
+        return np.unique(self.mention[self.labelled], return_index=True)[1]
+
+    @property
+    def distinct(self) -> np.ndarray:
+        """The labelled entries that are not a copy of an earlier one."""
+        return self._copies[0]
+
+    @property
+    def copy_of(self) -> np.ndarray:
+        """For each labelled entry, its place in `distinct`."""
+        return self._copies[1]
+
+    @cached_property
+    def _copies(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = self.mention[self.labelled] * len(self.labels) + self.given[self.labelled]
+        return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+    @cached_property
+    def mention_labels(self) -> sparse.csr_array:
+        """[labelled mentions, labels] with a 1 for each label given."""
+        ones = np.ones(len(self.distinct), np.float32)
+        shape = len(self.first_of_mention), len(self.labels)
+        return sparse.csr_array((ones, (self.mention[self.distinct], self.given[self.distinct])), shape=shape)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.labels).encode())
+        for values in (self.passages.tokens, self.passages.passage, self.passages.spans, self.given):
+            digest.update(values.astype("<i8").tobytes())
+        return digest.hexdigest()

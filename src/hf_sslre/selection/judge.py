@@ -1,0 +1,116 @@
+"""Weigh the evidence on each label, and split the entries."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from hf_sslre.model.running import Outputs
+from hf_sslre.selection.described import Described, odds_against
+from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
+from hf_sslre.selection.evidence import ARRAY_NAMES, Evidence
+from hf_sslre.selection.label_noise import share_of_given, wrong_label_odds
+from hf_sslre.selection.neighbours import unit_length
+from hf_sslre.selection.quota import rank_in_class, within_quota
+from hf_sslre.selection.votes import neighbour_votes
+
+LEAST_ROWS_TO_JUDGE = 10
+_LEAST_KEPT_IN_A_CLASS = 3
+_SURE_ODDS = 1e-3
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Judges one set of entries, as often as there is a better model.
+
+    Args:
+        rule: "evidence", "quota", "entailment" or "random".
+        neighbours: K. The default is the root of the number of mentions, at most 100.
+    """
+
+    entries: Entries
+    rule: str = "evidence"
+    described: Described | None = None
+    neighbours: int | None = None
+    quota_quantile: float = 0.8
+    seed: int = 0
+
+    def __call__(self, outputs: Outputs) -> Evidence:
+        """`outputs` has a row for each labelled mention: `entries.first_of_mention`."""
+        entries = self.entries
+        mention, given = entries.mention[entries.labelled], entries.given[entries.labelled]
+        vectors = unit_length(outputs.embeddings)
+        count = self.neighbours or min(max(math.isqrt(len(vectors)), 3), 100)
+        votes, nearest = neighbour_votes(vectors, entries.mention_labels, count)
+        probabilities = softmax(outputs.logits, axis=1)
+        # Half a vote for every label, or one that no neighbour carries could not be told from another.
+        support = np.sqrt((votes + 0.5 / count) * probabilities)
+        support /= support.sum(axis=1, keepdims=True)
+        carried = entries.mention_labels.toarray() > 0
+        rivals = np.where(carried, -1, support)
+        rival, vote = rivals.argmax(axis=1)[mention], share_of_given(entries, votes)
+
+        odds = wrong_label_odds(entries, votes, support)
+        entailment = self.described.entailment(given) if self.described else np.full(len(given), np.nan, np.float32)
+        replacement = np.full(len(given), UNLABELLED)
+        if self.rule == "evidence" and self.described:
+            odds, replacement = self.described.second_opinion(odds, entailment, rival, rivals.max(axis=1)[mention])
+        elif self.rule == "entailment":
+            odds = np.nan_to_num(odds_against(entailment), nan=-np.inf)
+        elif self.rule == "random":
+            odds = self._like_first_copy(np.random.default_rng(self.seed).permutation(odds[entries.distinct]))
+        elif self.rule == "quota":
+            agrees = votes[mention, given] >= np.where(carried, 0, votes).max(axis=1)[mention]
+            distinct = entries.distinct
+            kept = within_quota(given[distinct], vote[distinct], agrees[distinct], self.quota_quantile)
+            odds = np.where(self._like_first_copy(kept), -1 - vote, 2 - vote)
+
+        odds = np.where(self._protected(odds), np.minimum(odds, -_SURE_ODDS), odds)
+        flagged = odds > _SURE_ODDS
+        # A mention that keeps one of its labels is no unlabelled text, and no negative row either.
+        keeps_twin = np.bincount(mention, weights=~flagged)[mention] > 0
+        target = np.where(flagged, np.where(keeps_twin, LEFT_OUT, replacement), given)
+        kept_label = np.zeros(len(vectors), np.int64)
+        kept_label[mention[~flagged]] = given[~flagged]
+        return self.restore(
+            {
+                "row": entries.row[entries.labelled],
+                "given": given,
+                "noise_score": expit(odds).astype(np.float32),
+                "flagged": flagged,
+                "suggested": np.where(flagged, np.where(keeps_twin, kept_label[mention], rival), given),
+                "target": target,
+                "vote": vote,
+                "probability": share_of_given(entries, probabilities),
+                "entailment": entailment,
+                "neighbours": np.where(nearest < 0, -1, entries.first_of_mention[nearest])[mention],
+                "vectors": vectors[mention],
+            }
+        )
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> Evidence:
+        labels, negative = self.entries.labels, self.entries.negative_id
+        return Evidence(
+            labels=labels,
+            negative_label=None if negative is None else labels[negative],
+            too_small=[
+                label for label, size in zip(labels, self._sizes, strict=True) if 0 < size < LEAST_ROWS_TO_JUDGE
+            ],
+            **{name: arrays[name] for name in ARRAY_NAMES},
+        )
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return self.entries.mention_labels.sum(axis=0)
+
+    def _protected(self, odds: np.ndarray) -> np.ndarray:
+        """The best few entries of every class, and all of a class too small to judge."""
+        given = self.entries.given[self.entries.distinct]
+        best = rank_in_class(given, odds[self.entries.distinct]) < _LEAST_KEPT_IN_A_CLASS
+        return self._like_first_copy(best | (self._sizes[given] < LEAST_ROWS_TO_JUDGE))
+
+    def _like_first_copy(self, values: np.ndarray) -> np.ndarray:
+        """From one value for each distinct entry to one for each labelled entry."""
+        return values[self.entries.copy_of]

@@ -1,0 +1,68 @@
+"""Our default rule. It measures how labels go wrong in this file, and sets its own threshold from that.
+
+*Anchors* are the mentions whose neighbours agree most on a class. Their true class is all but known, so the labels
+they carry show how often each class is given each wrong label.
+"""
+
+import numpy as np
+
+from hf_sslre.selection.entries import Entries
+
+_ANCHOR_SHARE = 1 / 3
+_MAX_NOISE_RATE = 0.75
+_LEAST_KAPPA = 0.05
+_TINY = 1e-12
+
+
+def wrong_label_odds(entries: Entries, votes: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """For each labelled entry, the log odds that its label is wrong. As many are positive as seem to be wrong.
+
+    `votes` and `support` are [mentions, labels]; `support` also holds the classifier's opinion.
+    """
+    mention, given = entries.mention[entries.labelled], entries.given[entries.labelled]
+    rate, confusion = estimate_noise(entries, votes)
+    rivals = np.where(entries.mention_labels.toarray(), 0, support)
+    rivals /= np.maximum(rivals.sum(axis=1, keepdims=True), _TINY)
+    by_noise = (rivals @ confusion)[mention, given]
+    # How much of the support for this label would noise alone explain?
+    odds = np.log(by_noise + _TINY) - np.log(share_of_given(entries, support) + _TINY)
+    return odds - np.quantile(odds[entries.distinct], 1 - rate)
+
+
+def share_of_given(entries: Entries, shares: np.ndarray) -> np.ndarray:
+    """Each entry's label's part of `shares` ([mentions, labels]), leaving aside its twins' labels."""
+    mention = entries.mention[entries.labelled]
+    own = shares[mention, entries.given[entries.labelled]]
+    others = np.where(entries.mention_labels.toarray(), 0, shares).sum(axis=1)[mention]
+    return own / np.maximum(own + others, _TINY)
+
+
+def estimate_noise(entries: Entries, votes: np.ndarray) -> tuple[float, np.ndarray]:
+    """The share of wrong labels, and [true, given] the chance of each wrong label."""
+    classes = votes.shape[1]
+    carried = entries.mention_labels.toarray()
+    winner = votes.argmax(axis=1)
+    agrees = carried[np.arange(len(winner)), winner] > 0
+    sizes = np.bincount(winner, minlength=classes)
+    anchors, counts = np.zeros(classes), np.zeros((classes, classes))
+    rate = 0.0
+    for label in np.flatnonzero(sizes):
+        members = np.flatnonzero(winner == label)
+        best = members[np.argsort(-votes[members, label], kind="stable")[: int(np.ceil(sizes[label] * _ANCHOR_SHARE))]]
+        anchors[label], counts[label] = len(best), carried[best[~agrees[best]]].sum(axis=0)
+        rate += (1 - agrees[best].mean()) * sizes[label] / len(winner)
+    by_chance = sizes / len(winner) @ carried.mean(axis=0)
+    # Neighbours that know no more than the class sizes cannot say that a label is wrong.
+    informed = agrees.mean() - by_chance > _LEAST_KAPPA * (1 - by_chance)
+    return min(rate, _MAX_NOISE_RATE) if informed else 0.0, _shrunk_rates(counts, anchors)
+
+
+def _shrunk_rates(counts: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """Rates pulled toward their mean, as far as the counts look like chance (empirical Bayes, gamma and Poisson)."""
+    wrong = ~np.eye(len(counts), dtype=bool)
+    trials = anchors[:, None] * wrong
+    mean = (counts.sum() + 1) / (trials.sum() + 1)
+    expected = trials * mean
+    spread = ((counts - expected) ** 2 - counts).sum() / (expected**2).sum()
+    strength = 1 / max(spread, 1e-3)
+    return (counts + strength) / (trials + strength / mean) * wrong

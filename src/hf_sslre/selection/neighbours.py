@@ -1,0 +1,76 @@
+"""Nearest neighbours by cosine similarity: exact while that is cheap, through an inverted index after that."""
+
+import sys
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+
+from hf_sslre.errors import import_extra
+from hf_sslre.processes import share
+
+EXACT_UP_TO = 50_000
+_EXACT_ON_GPU_UP_TO = 5_000_000
+_MAX_GPU_NEIGHBOURS = 2048
+_ROWS_A_LIST = 400
+_LISTS_PROBED = 32
+_QUERIES_AT_ONCE = 8192
+
+Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+
+
+def unit_length(vectors: np.ndarray) -> np.ndarray:
+    return torch.nn.functional.normalize(torch.from_numpy(vectors).float(), dim=1).numpy()
+
+
+def nearest(vectors: np.ndarray, count: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield (rows, similarities, neighbours) for this process's share of the unit vectors, a chunk at a time.
+
+    A row is never its own neighbour. Where too few were found, the neighbour is -1 and the similarity 0.
+    """
+    count = min(count, len(vectors) - 1)
+    search = _searcher(vectors, count + 1)
+    rank, processes = share()
+    own = np.arange(rank, len(vectors), processes)
+    for start in range(0, len(own), _QUERIES_AT_ONCE):
+        rows = own[start : start + _QUERIES_AT_ONCE]
+        similarities, found = search(vectors[rows], count + 1)
+        # Among equal vectors a row may come anywhere in its own results, or not at all.
+        is_self = found == rows[:, None]
+        is_self[~is_self.any(axis=1), -1] = True
+        similarities, found = (values[~is_self].reshape(len(rows), count) for values in (similarities, found))
+        yield rows, np.where(found < 0, 0, similarities), found
+
+
+def _searcher(vectors: np.ndarray, count: int) -> Search:
+    # On macOS, FAISS and PyTorch each bring their own OpenMP and can crash together.
+    if sys.platform == "darwin":
+        return _torch_search(torch.from_numpy(vectors))
+    faiss = import_extra("faiss", "cpu")
+    width = vectors.shape[1]
+    on_gpu = torch.cuda.is_available() and len(vectors) <= _EXACT_ON_GPU_UP_TO
+    if on_gpu and faiss.get_num_gpus() and count <= _MAX_GPU_NEIGHBOURS:
+        index = faiss.index_cpu_to_gpu(
+            faiss.StandardGpuResources(), torch.cuda.current_device(), faiss.IndexFlatIP(width)
+        )
+    elif on_gpu:
+        return _torch_search(torch.from_numpy(vectors).cuda())
+    elif len(vectors) <= EXACT_UP_TO:
+        index = faiss.IndexFlatIP(width)
+    else:
+        lists = len(vectors) // _ROWS_A_LIST
+        index = faiss.index_factory(width, f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
+        index.cp.max_points_per_centroid = 64
+        index.train(vectors)
+        index.nprobe = _LISTS_PROBED
+    index.add(vectors)
+    return lambda queries, count: index.search(queries, count)
+
+
+def _torch_search(vectors: torch.Tensor) -> Search:
+    def search(queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        parts = torch.from_numpy(queries).to(vectors.device).split(max(2**27 // len(vectors), 1))
+        similarities, found = zip(*((part @ vectors.T).topk(count) for part in parts), strict=True)
+        return torch.cat(similarities).cpu().numpy(), torch.cat(found).cpu().numpy()
+
+    return search

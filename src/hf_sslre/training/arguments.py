@@ -1,0 +1,173 @@
+"""Training settings, and the three methods that fill in those left open."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import torch
+from transformers import PreTrainedConfig, TrainingArguments
+
+from hf_sslre.errors import SSLREError
+from hf_sslre.model.hardware import has_fast_bf16
+from hf_sslre.selection.entailment import DEFAULT_ENTAILMENT_MODEL
+
+SHARDING_REFUSED = "FSDP and DeepSpeed are not supported: use plain data parallelism, as torchrun does by default"
+
+_SSLRE: dict[str, Any] = {
+    "per_device_train_batch_size": 32,
+    "warmup_steps": 0.06,
+    "lr_scheduler_type": "linear",
+    "max_grad_norm": 1.0,
+    "head_rate_factor": 10.0,
+    "freeze_word_embeddings": True,
+    "selection": "evidence",
+    "warmup_loss": "cross_entropy",
+    "reselect": True,
+    "restart": False,
+    "weak_dropout": 0.1,
+    "strong_dropout": 0.2,
+    "labelled_views": 1,
+    "classifier_weight": 1.0,
+    "contrast_weight": 1.0,
+    "pseudo_weight": 1.0,
+    "pseudo_ramp": 0.3,
+    "cycle_unlabelled": False,
+    "shift_negative": True,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "sslre": _SSLRE,
+    "supervised": _SSLRE | {"selection": "none", "contrast_weight": 0.0, "pseudo_weight": 0.0},
+    "paper": {
+        "learning_rate": 2e-5,
+        "num_train_epochs": 5.0,
+        "per_device_train_batch_size": 64,
+        "warmup_steps": 0,
+        "lr_scheduler_type": "constant",
+        "max_grad_norm": 0.0,
+        "head_rate_factor": 1.0,
+        "freeze_word_embeddings": False,
+        "markers": "inline",
+        "selection": "quota",
+        "warmup_epochs": 1,
+        "warmup_loss": "contrastive",
+        "neighbours": 250,
+        "reselect": False,
+        "restart": True,
+        "weak_dropout": 0.2,
+        "strong_dropout": 0.4,
+        "labelled_views": 2,
+        "classifier_weight": 0.2,
+        "contrast_weight": 1.0,
+        "pseudo_weight": 1.0,
+        "pseudo_ramp": 0.0,
+        "cycle_unlabelled": True,
+        "shift_negative": False,
+    },
+}
+
+
+# For each number, its least and greatest value.
+_RANGES = {
+    **dict.fromkeys(["weak_dropout", "strong_dropout"], (0, 0.95)),
+    **dict.fromkeys(["quota_quantile", "confidence", "pseudo_ramp"], (0, 1)),
+    **dict.fromkeys(["per_device_train_batch_size", "warmup_epochs", "neighbours", "labelled_views"], (1, math.inf)),
+    **dict.fromkeys(["classifier_weight", "contrast_weight", "pseudo_weight", "learning_rate"], (0, math.inf)),
+    **dict.fromkeys(["temperature", "unlabelled_ratio", "head_rate_factor", "num_train_epochs"], (1e-6, math.inf)),
+}
+
+
+def _setting(text: str, default: Any = None, **metadata: Any) -> Any:
+    return field(default=default, metadata={"help": text, **metadata})
+
+
+@dataclass
+class SSLRETrainingArguments(TrainingArguments):
+    """`TrainingArguments`, plus the settings of the method. One that is left at None takes the method's value."""
+
+    method: str = _setting("The set of defaults.", "sslre", choices=list(PRESETS))
+
+    # Inherited settings with another default.
+    learning_rate: float = _setting("The encoder's peak rate. The default suits the encoder's size.")
+    num_train_epochs: float = _setting("Epochs after the warm-up. The default is 2 to 8, more for a smaller file.")
+    per_device_train_batch_size: int = _setting("Labelled rows in a step, on average: batches hold whole sentences.")
+    warmup_steps: float = _setting("Steps, or the share of them, over which the learning rate rises.")
+    lr_scheduler_type: str = _setting("The learning rate's schedule.")
+    max_grad_norm: float = _setting("The limit for the gradient's norm; 0 for none.")
+    bf16: bool = _setting("Mixed precision. The default is to use it where the hardware is fast at it.")
+    logging_steps: float = _setting("Steps between two log entries.", 100)
+    save_total_limit: int = _setting("How many checkpoints to keep.", 2)
+    logging_nan_inf_filter: bool = _setting("Hide non-finite losses from the log; makes a GPU wait each step.", False)
+
+    # The model.
+    markers: str = _setting("Replaces the model's kind of markers.", choices=["floating", "inline"])
+    head_rate_factor: float = _setting("The new layers learn this many times faster than the encoder.")
+    freeze_word_embeddings: bool = _setting("Leave the word embeddings as they are.")
+
+    # Selection.
+    selection: str = _setting(
+        "The rule that decides which labels to keep.", choices=["evidence", "quota", "entailment", "random", "none"]
+    )
+    warmup_epochs: int = _setting(
+        "Epochs on all labels before selection. The default is 1 to 3, more for a smaller file."
+    )
+    warmup_loss: str = _setting("The loss of the warm-up.", choices=["cross_entropy", "contrastive"])
+    neighbours: int = _setting("K for the neighbour vote. The default is the root of the number of rows, at most 100.")
+    quota_quantile: float = _setting("The quantile of the classes' agreeing rows that becomes the quota.", 0.8)
+    reselect: bool = _setting("Select again before each epoch.")
+    restart: bool = _setting("After selection, start again from the weights before the warm-up.")
+    entailment_model: str = _setting("The model that reads the descriptions.", DEFAULT_ENTAILMENT_MODEL)
+
+    # Semi-supervised training.
+    weak_dropout: float = _setting("The dropout rate for labelled rows and for making pseudo labels.")
+    strong_dropout: float = _setting("The dropout rate for learning from pseudo labels.")
+    labelled_views: int = _setting("How often each labelled row is encoded in a step.")
+    classifier_weight: float = _setting("The weight of the classifier's cross-entropy.")
+    contrast_weight: float = _setting("The weight of the contrastive loss.")
+    pseudo_weight: float = _setting("The weight of the pseudo-label loss.")
+    pseudo_ramp: float = _setting("The share of training over which that weight rises from 0.")
+    mixup: bool = _setting("Mix the vectors before the contrastive loss.", True)
+    temperature: float = _setting("The temperature of the contrastive loss.", 0.1)
+    pseudo_head: bool = _setting("Pseudo labels train their own head and not the classifier.", True)
+    curriculum: bool = _setting("Lower the threshold of classes that the model is less sure of.", True)
+    confidence: float = _setting("The highest threshold for a pseudo label.", 0.95)
+    unlabelled_ratio: float = _setting("The most unlabelled rows in a step for each labelled one.", 1.0)
+    cycle_unlabelled: bool = _setting("Repeat unlabelled rows within an epoch to fill that ratio.")
+
+    # Decisions.
+    shift_negative: bool = _setting("Allow for the unrelated pairs that the training rows leave out.")
+    calibrate: bool = _setting("After training, fit the scores and the threshold on the evaluation rows.", True)
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, choices = getattr(self, setting.name), setting.metadata.get("choices")
+            if setting.name in SSLRETrainingArguments.__annotations__ and choices and value not in (None, *choices):
+                raise SSLREError(f"{setting.name} must be one of {', '.join(choices)}, not {value!r}")
+        for name, value in PRESETS[self.method].items():
+            if getattr(self, name) is None:
+                setattr(self, name, value)
+        for name, (least, greatest) in _RANGES.items():
+            if (value := getattr(self, name)) is not None and not least <= value <= greatest:
+                raise SSLREError(f"{name} must be from {least:g} to {greatest:g}, not {value}")
+        if self.fsdp or self.deepspeed:
+            raise SSLREError(SHARDING_REFUSED)
+        self._suit_hardware()
+        super().__post_init__()
+
+    def _suit_hardware(self) -> None:
+        # Without this, processes on the CPU would not join up, and each would train alone.
+        self.use_cpu: bool = self.use_cpu or not torch.accelerator.is_available()
+        device = torch.device("cpu") if self.use_cpu else torch.accelerator.current_accelerator()
+        if self.bf16 is None:
+            self.bf16 = not self.fp16 and has_fast_bf16(device)
+        if self.label_names is None:  # type: ignore[has-type]
+            self.label_names = ["labels"]
+
+    def rate_for(self, encoder: PreTrainedConfig) -> float:
+        """The rate given, or else 2e-4 for MiniLM-L6, 3.5e-5 for a base encoder and 1.4e-5 for a large one."""
+        suited = min(2e-4 * (384 / encoder.hidden_size) ** 2 * (6 / encoder.num_hidden_layers) ** 0.5, 1e-3)
+        return suited if self.learning_rate is None else self.learning_rate
+
+
+def epochs_for(steps_an_epoch: int, wanted_steps: int, least: int, most: int) -> int:
+    """A small file needs more epochs to make enough steps, but too many would teach it its wrong labels."""
+    return min(max(round(wanted_steps / steps_an_epoch), least), most)

@@ -1,0 +1,130 @@
+"""Paired batches of labelled and unlabelled rows.
+
+An epoch follows from the seed, its number and the split. Every process can therefore work out the whole of each step,
+and a resumed run needs no sampler state.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from hf_sslre.model.hardware import packing_options
+from hf_sslre.model.packing import pack
+from hf_sslre.model.passages import Passages
+from hf_sslre.selection.entries import UNLABELLED
+from hf_sslre.training.arguments import SSLRETrainingArguments
+
+
+class Part(NamedTuple):
+    """The labelled or the unlabelled rows of a step."""
+
+    entries: torch.Tensor  # Of all processes.
+    places: torch.Tensor  # Which of those are this process's.
+    inputs: dict[str, Any]  # For these.
+
+
+class Step(NamedTuple):
+    labelled: Part
+    unlabelled: Part
+    targets: torch.Tensor
+    partners: torch.Tensor  # For mixup: one for each view of each labelled row.
+    own_share: float
+
+
+@dataclass
+class PairedBatches:
+    """The training loader. `targets` holds each entry's label id, UNLABELLED or LEFT_OUT, and may change by epoch."""
+
+    passages: Passages
+    targets: np.ndarray
+    markers: str
+    args: SSLRETrainingArguments
+    epoch: int = 0
+    skipped: int = 0
+
+    def __post_init__(self) -> None:
+        self.dataset = np.flatnonzero(self.targets >= 0)  # The Trainer reports its length.
+        self.steps = math.ceil(len(self.dataset) / (self.args.per_device_train_batch_size * self.args.world_size))
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def __iter__(self) -> Iterator[Step]:
+        skipped, self.skipped = self.skipped, 0
+        loader = DataLoader(
+            _Epoch(self),
+            batch_size=None,
+            sampler=range(skipped, self.steps),
+            collate_fn=_unchanged,
+            num_workers=self.args.dataloader_num_workers,
+            pin_memory=self.args.dataloader_pin_memory and self.args.device.type == "cuda",
+            generator=torch.Generator(),  # Or it would draw from the generator that dropout uses.
+        )
+        return iter(loader)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    @property
+    def labelled_a_step(self) -> float:
+        return float((self.targets >= 0).sum()) / self.steps
+
+    def pack(self, entries: np.ndarray) -> dict[str, Any]:
+        options = packing_options(self.args.device, self.args.bf16 or self.args.fp16)
+        return pack(self.passages, entries, self.markers, **options)
+
+    def plan(self) -> tuple[list[list[np.ndarray]], list[list[np.ndarray]]]:
+        """For each step of this epoch, the labelled and the unlabelled entries, grouped by encoder pass."""
+        random = self.random()
+        labelled, unlabelled = (np.flatnonzero(mask) for mask in (self.targets >= 0, self.targets == UNLABELLED))
+        labelled_passes = self._shuffled_passes(labelled, random)
+        wanted = round(self.args.unlabelled_ratio * len(labelled)) if self.args.pseudo_weight else 0
+        rounds = math.ceil(wanted / max(len(unlabelled), 1)) if self.args.cycle_unlabelled else 1
+        passes = [group for _ in range(rounds) for group in self._shuffled_passes(unlabelled, random)]
+        enough = np.searchsorted(np.cumsum([len(group) for group in passes]), wanted, side="right")
+        return self._dealt(labelled_passes), self._dealt(passes[:enough])
+
+    def random(self, *step: int) -> np.random.Generator:
+        seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
+        return np.random.default_rng([seed, self.epoch, *step])
+
+    def _shuffled_passes(self, entries: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+        passes = self.passages.passes(entries, self.markers)
+        return [entries[passes[index]] for index in random.permutation(len(passes))]
+
+    def _dealt(self, passes: list[np.ndarray]) -> list[list[np.ndarray]]:
+        sizes = np.array([len(group) for group in passes], np.int64)
+        steps: list[list[np.ndarray]] = [[] for _ in range(self.steps)]
+        for group, step in zip(passes, (sizes.cumsum() - sizes) * self.steps // max(sizes.sum(), 1), strict=True):
+            steps[step].append(group)
+        return steps
+
+
+class _Epoch(Dataset):
+    def __init__(self, batches: PairedBatches) -> None:
+        self.batches = batches
+        self.labelled, self.unlabelled = batches.plan()
+
+    def __getitem__(self, step: int) -> Step:
+        labelled, unlabelled = self._part(self.labelled[step]), self._part(self.unlabelled[step])
+        random = self.batches.random(step + 1)
+        partners = random.permutation(len(labelled.entries) * self.batches.args.labelled_views)
+        share = random.beta(1, 1)
+        targets = self.batches.targets[labelled.entries.numpy()]
+        return Step(labelled, unlabelled, torch.tensor(targets), torch.tensor(partners), max(share, 1 - share))
+
+    def _part(self, passes: list[np.ndarray]) -> Part:
+        args = self.batches.args
+        entries = np.concatenate([np.zeros(0, np.int64), *passes])
+        owner = np.repeat(np.arange(len(passes)) % args.world_size, [len(group) for group in passes])
+        places = np.flatnonzero(owner == args.process_index)
+        return Part(torch.tensor(entries), torch.tensor(places), self.batches.pack(entries[places]))
+
+
+def _unchanged(step: Step) -> Step:
+    return step

@@ -1,0 +1,46 @@
+"""Ctrl-C finishes the step and saves a checkpoint. A second one stops at once."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+
+from hf_sslre.processes import summed
+
+
+class SaveOnInterrupt(TrainerCallback):
+    def __init__(self) -> None:
+        self._asked = False
+        self._saving = False
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        self._asked = self._saving = False
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        usual = signal.getsignal(signal.SIGINT)
+
+        def note(*_: Any) -> None:
+            self._asked = True
+            signal.signal(signal.SIGINT, usual)
+
+        signal.signal(signal.SIGINT, note)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, usual)
+
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        # The processes must agree on the step, and asking them makes a GPU wait.
+        may_ask = args.world_size == 1 or args.device.type == "cpu" or state.global_step % 20 == 0
+        if may_ask and summed(np.array([int(self._asked)]))[0]:
+            self._saving = control.should_save = True
+
+    def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if self._saving:
+            raise KeyboardInterrupt(f"interrupted and saved at step {state.global_step}: --resume goes on from there")

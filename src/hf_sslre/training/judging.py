@@ -1,0 +1,117 @@
+"""From rows and a model to evidence. Training and the audit both come this way."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.torch import load_model, save_model
+
+from hf_sslre.data.rows import Row, brief
+from hf_sslre.errors import SSLREError
+from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
+from hf_sslre.processes import from_first
+from hf_sslre.selection.described import Described
+from hf_sslre.selection.entailment import Entailment
+from hf_sslre.selection.entries import UNLABELLED, Entries, bare_rows
+from hf_sslre.selection.evidence import Evidence
+from hf_sslre.selection.judge import Judge
+from hf_sslre.selection.outputs import shared_outputs
+from hf_sslre.training.arguments import SSLRETrainingArguments
+from hf_sslre.training.checkpoints import MANIFEST, open_sealed, seal, writing
+from hf_sslre.training.setup import fitting_processor, new_model
+from hf_sslre.training.warmup import WARM_UP_FOLDER, warm_up
+
+logger = logging.getLogger(__name__)
+
+_WEIGHTS = "model.safetensors"
+
+
+def judge_labels(
+    rows: Sequence[Row],
+    *,
+    encoder: str | None = None,
+    model: str | Path | SSLREForRelationExtraction | None = None,
+    descriptions: Mapping[str, str] | None = None,
+    negative_label: str | None = None,
+    **settings: Any,
+) -> Evidence:
+    """Judge every label, after a warm-up of `encoder` or with a trained `model`. `settings` are training arguments."""
+    rows = bare_rows(rows)
+    with tempfile.TemporaryDirectory() as scratch:
+        args = SSLRETrainingArguments(output_dir=scratch, save_strategy="no", **settings)
+        trained = model is not None
+        if not isinstance(model, SSLREForRelationExtraction):
+            load = SSLREForRelationExtraction.from_pretrained
+            model = load(model) if trained else new_model(encoder, rows, negative_label, args)
+        config = model.to(args.device).config
+        entries = Entries.from_rows(rows, config.labels, config.negative_id, fitting_processor(model, None, args))
+        judge = judge_for(entries, args, descriptions)
+        return weigh(judge, model, args) if trained else first_selection(judge, model, args, {})
+
+
+def judge_for(entries: Entries, args: SSLRETrainingArguments, descriptions: Mapping[str, str] | None) -> Judge:
+    described = None
+    if descriptions is not None:
+        ask = Entailment(descriptions, args.entailment_model, args.device, progress=not args.disable_tqdm)
+        described = Described(entries, ask)
+        if described.undescribed:
+            logger.warning("No description for %s: judged from the labels alone.", brief(described.undescribed))
+        # Asked now, so that a model that cannot be had stops the run before the warm-up. The answers are cached.
+        described.entailment(entries.given[entries.labelled])
+    elif args.selection == "entailment":
+        raise SSLREError("selection by entailment needs descriptions")
+    return Judge(entries, args.selection, described, args.neighbours, args.quota_quantile, args.seed)
+
+
+def first_selection(
+    judge: Judge,
+    model: SSLREForRelationExtraction,
+    args: SSLRETrainingArguments,
+    run: dict[str, Any],
+    resume: bool = False,
+) -> Evidence:
+    """Warm the model up and judge the labels. The model is left as the next stage should find it."""
+    folder = Path(args.output_dir, WARM_UP_FOLDER, "selected")
+    if resume and (folder / MANIFEST).exists():
+        evidence = judge.restore(open_sealed(folder, run))
+        load_model(model, folder / _WEIGHTS)
+        return evidence
+    if not resume:
+        from_first(lambda: shutil.rmtree(folder.parent, ignore_errors=True))
+    fresh = {name: values.to("cpu", copy=True) for name, values in model.state_dict().items()} if args.restart else None
+    warm_up(model, judge.entries, args, run, resume)
+    evidence = weigh(judge, model, args)
+    if fresh:
+        model.load_state_dict(fresh)
+
+    def save() -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        save_model(model, str(folder / _WEIGHTS))
+        seal(folder, run, evidence.arrays())
+
+    if args.save_strategy != "no":
+        with writing(folder):
+            from_first(save)
+    return evidence
+
+
+def weigh(judge: Judge, model: SSLREForRelationExtraction, args: SSLRETrainingArguments) -> Evidence:
+    entries = judge.entries
+    progress = None if args.disable_tqdm else "Judging labels"
+    outputs = shared_outputs(model, entries.passages, entries.first_of_mention, bf16=args.bf16, progress=progress)
+    if not np.isfinite(outputs.logits).all():
+        raise SSLREError("the model's outputs are not finite: lower the learning rate")
+    evidence = judge(outputs)
+    if args.process_index == 0:
+        logger.info(
+            "Of %d labels, %d are kept, %d replaced and %d set aside as unlabelled text.",
+            len(evidence.given),
+            (~evidence.flagged).sum(),
+            (evidence.flagged & (evidence.target >= 0)).sum(),
+            (evidence.target == UNLABELLED).sum(),
+        )
+    return evidence

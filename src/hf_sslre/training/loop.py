@@ -1,0 +1,161 @@
+"""One stage of training on a fixed set of entries: the Trainer's loop, with our batches, loss and checkpoints."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from transformers import PrinterCallback, ProgressCallback, Trainer
+from transformers.trainer import TRAINING_ARGS_NAME
+from transformers.trainer_utils import TrainOutput, rotate_checkpoints
+
+from hf_sslre.errors import SSLREError
+from hf_sslre.processes import from_first
+from hf_sslre.training.arguments import SHARDING_REFUSED, SSLRETrainingArguments
+from hf_sslre.training.batches import PairedBatches, Part, Step
+from hf_sslre.training.checkpoints import seal, writing
+from hf_sslre.training.interrupts import SaveOnInterrupt
+from hf_sslre.training.monitor import Monitor
+from hf_sslre.training.objective import Objective
+from hf_sslre.training.progress import Progress
+
+
+@contextmanager
+def changed(owner: object, **values: Any) -> Iterator[None]:
+    """Give attributes other values for a while."""
+    before = {name: getattr(owner, name) for name in values}
+    vars(owner).update(values)
+    try:
+        yield
+    finally:
+        vars(owner).update(before)
+
+
+class StageTrainer(Trainer):
+    """What the warm-up and the main stage share."""
+
+    args: SSLRETrainingArguments
+
+    def __init__(self, title: str = "Training", **kwargs: Any) -> None:
+        # A packed batch cannot be cut up for DataParallel; several GPUs need several processes.
+        if kwargs["args"].n_gpu > 1:
+            kwargs["args"]._n_gpu = 1
+        super().__init__(**kwargs)
+        if self.is_fsdp_enabled or self.is_deepspeed_enabled:
+            raise SSLREError(SHARDING_REFUSED)
+        self.loss_is_scaled_for_ga = False
+        self._interrupt = SaveOnInterrupt()
+        self.add_callback(self._interrupt)
+        for callback in (ProgressCallback, PrinterCallback):
+            self.remove_callback(callback)
+        self.add_callback(Progress(title))
+        self.batches: Any = None  # PairedBatches, once a stage has begun.
+
+    def run_stage(
+        self,
+        batches: PairedBatches,
+        run: dict[str, Any],
+        resumed: tuple[Path, dict[str, np.ndarray]] | None,
+        **train_options: Any,
+    ) -> TrainOutput:
+        """Train on `batches`. `run` is what a resumed run must have in common with this one."""
+        self.batches, self._run = batches, run
+        self.objective = Objective(self.model, batches)
+        self.monitor = Monitor(self.model.config.labels, self.args.device)
+        self.model.get_input_embeddings().requires_grad_(not self.args.freeze_word_embeddings)
+        if self.args.ddp_find_unused_parameters is None:
+            self.args.ddp_find_unused_parameters = False
+        if resumed:
+            self.objective.curriculum.latest.copy_(torch.from_numpy(resumed[1]["curriculum"]))
+        with self._interrupt.listening():
+            output = Trainer.train(self, str(resumed[0]) if resumed else None, **train_options)
+        self.monitor.check(self.state.global_step, self.state.max_steps)
+        return output
+
+    def get_train_dataloader(self) -> PairedBatches:
+        if self.batches is None:
+            raise SSLREError("the training batches follow from the selection, which train() makes")
+        return self.batches
+
+    def get_resumed_dataloader(self, dataloader: PairedBatches, num_batches: int) -> PairedBatches:
+        finished = self.state.global_step >= self.state.max_steps
+        dataloader.skipped = len(dataloader) if finished else num_batches
+        return dataloader
+
+    def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
+        if self.optimizer is None:  # type: ignore[has-type]
+            decayed = set(self.get_decay_parameter_names(self.model))
+            groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+            for name, parameter in self.model.named_parameters():
+                if parameter.requires_grad:
+                    groups.setdefault((name.startswith("encoder."), name in decayed), []).append(parameter)
+            kind, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(self.args, self.model)
+            rate = options.get("lr", self.args.learning_rate)
+            settings = [
+                {
+                    "params": parameters,
+                    "lr": rate if in_encoder else rate * self.args.head_rate_factor,
+                    "weight_decay": self.args.weight_decay if decays else 0.0,
+                }
+                for (in_encoder, decays), parameters in groups.items()
+            ]
+            self.optimizer = kind(settings, **options)
+        return self.optimizer
+
+    def compute_loss(self, model: nn.Module, inputs: Any, return_outputs: bool = False, **kwargs: Any) -> Any:
+        if not isinstance(inputs, Step):
+            return super().compute_loss(model, inputs, return_outputs, **kwargs)
+        loss, terms = self.objective(model, inputs, self.state.global_step / self.state.max_steps)
+        self.monitor.record(loss, terms, inputs.targets)
+        return loss
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if "loss" in logs:
+            self.monitor.check(self.state.global_step, self.state.max_steps)
+            logs |= self.monitor.means()
+            if "pseudo_loss" in logs:
+                thresholds = zip(self.model.config.labels, self.objective.curriculum.thresholds().tolist(), strict=True)
+                logs |= {f"threshold/{label}": threshold for label, threshold in thresholds}
+        super().log(logs, start_time)
+
+    def floating_point_ops(self, inputs: Any) -> int:
+        """Not counted: the Trainer's estimate walks the whole model at every step, and assumes one pass."""
+        return 0
+
+    def checkpoint_arrays(self) -> dict[str, np.ndarray]:
+        return {"curriculum": self.objective.curriculum.latest.cpu().numpy()}
+
+    def _get_num_items_in_batch(self, batch_samples: list, device: torch.device) -> None:
+        return None
+
+    def _prepare_input(self, data: Any) -> Any:
+        if isinstance(data, Step | Part):
+            return type(data)(*map(self._prepare_input, data))
+        if isinstance(data, torch.Tensor):
+            return data.to(self.args.device, non_blocking=True)
+        return super()._prepare_input(data)
+
+    def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
+        super()._save(output_dir, state_dict)
+        if self.args.should_save:
+            # A pickle that nothing reads back, and that holds local paths and the Hub token.
+            Path(output_dir or self.args.output_dir, TRAINING_ARGS_NAME).unlink(missing_ok=True)
+
+    def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
+        """Old checkpoints go, and the new one is pushed, only once the new one is whole."""
+        self.monitor.check(self.state.global_step, self.state.max_steps)
+        output = Path(self._get_output_dir(trial))
+        folder = output / f"checkpoint-{self.state.global_step}"
+        with writing(folder), changed(self.args, save_total_limit=0, push_to_hub=False):
+            super()._save_checkpoint(model, trial)
+            self.accelerator.wait_for_everyone()
+            from_first(lambda: seal(folder, self._run, self.checkpoint_arrays()))
+        if self.args.push_to_hub:
+            self._push_from_checkpoint(str(folder))
+        if self.args.should_save:
+            rotate_checkpoints(
+                str(output), self.args.save_total_limit, self.state.best_model_checkpoint, use_mtime=True
+            )
