@@ -2,6 +2,7 @@
 
 import random
 import string
+from itertools import chain
 
 import torch
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
@@ -16,7 +17,24 @@ PHRASES = {
     "founded": ["founded", "set up"],
     "NA": ["never saw", "wrote about"],
 }
-NAMES = ["ada", "ben", "cleo", "dan", "eve", "finn", "gus", "hana", "ivo", "jun", "kai", "lea", "max", "nia", "oto", "pia"]
+NAMES = [
+    "ada",
+    "ben",
+    "cleo",
+    "dan",
+    "eve",
+    "finn",
+    "gus",
+    "hana",
+    "ivo",
+    "jun",
+    "kai",
+    "lea",
+    "max",
+    "nia",
+    "oto",
+    "pia",
+]
 OPENINGS = ["", "today ", "we hear that ", "they say that ", "as you know , "]
 
 
@@ -42,7 +60,7 @@ def make_rows(count, noise=0.0, seed=0):
 
 
 def make_tokenizer():
-    words = {word for text in [*NAMES, *OPENINGS, *sum(PHRASES.values(), [])] for word in text.split()}
+    words = {word for text in [*NAMES, *OPENINGS, *chain(*PHRASES.values())] for word in text.split()}
     letters = string.ascii_lowercase + string.digits
     pieces = sorted(
         {*words, *letters, *string.punctuation, *(f"##{letter}" for letter in letters), *"北京是中国的首都"}

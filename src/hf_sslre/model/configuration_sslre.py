@@ -79,7 +79,7 @@ class SSLREConfig(PreTrainedConfig):
 def check_format_version(version: int, what: str) -> None:
     if version > FORMAT_VERSION:
         raise ModelError(
-            f"this {what} has format version {version}, and this hf_sslre reads up to {FORMAT_VERSION}: upgrade hf_sslre"
+            f"this {what} has format version {version}, and hf_sslre reads up to {FORMAT_VERSION}: upgrade hf_sslre"
         )
 
 

@@ -118,7 +118,7 @@ def _characters(row: Mapping[str, Any], side: str, index: int) -> Span:
     start, end = row[side]["pos"]
     if not 0 <= start < end <= len(row["text"]):
         raise ModelError(
-            f"row {index + 1}: field '{side}.pos': [{start}, {end}] is no span of a text of {len(row['text'])} characters"
+            f"row {index + 1}: field '{side}.pos': [{start}, {end}] is no span of its {len(row['text'])} characters"
         )
     return start, end
 

@@ -37,6 +37,7 @@ def judge_labels(
     model: str | Path | SSLREForRelationExtraction | None = None,
     descriptions: Mapping[str, str] | None = None,
     negative_label: str | None = None,
+    cache_dir: Path | None = None,
     **settings: Any,
 ) -> Evidence:
     """Judge every label, after a warm-up of `encoder` or with a trained `model`. `settings` are training arguments."""
@@ -49,14 +50,19 @@ def judge_labels(
             model = load(model) if trained else new_model(encoder, rows, negative_label, args)
         config = model.to(args.device).config
         entries = Entries.from_rows(rows, config.labels, config.negative_id, fitting_processor(model, None, args))
-        judge = judge_for(entries, args, descriptions)
+        judge = judge_for(entries, args, descriptions, cache_dir)
         return weigh(judge, model, args) if trained else first_selection(judge, model, args, {})
 
 
-def judge_for(entries: Entries, args: SSLRETrainingArguments, descriptions: Mapping[str, str] | None) -> Judge:
+def judge_for(
+    entries: Entries,
+    args: SSLRETrainingArguments,
+    descriptions: Mapping[str, str] | None,
+    cache_dir: Path | None = None,
+) -> Judge:
     described = None
     if descriptions is not None:
-        ask = Entailment(descriptions, args.entailment_model, args.device, progress=not args.disable_tqdm)
+        ask = Entailment(descriptions, args.entailment_model, args.device, not args.disable_tqdm, cache_dir)
         described = Described(entries, ask)
         if described.undescribed:
             logger.warning("No description for %s: judged from the labels alone.", brief(described.undescribed))

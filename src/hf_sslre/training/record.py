@@ -20,7 +20,11 @@ SUMMARY_FILE = "training_summary.json"
 SELECTION_FILE = "selection.jsonl"
 
 # The inherited settings that change the trained weights.
-_INHERITED = ["learning_rate", "num_train_epochs", "max_steps", "per_device_train_batch_size", "gradient_accumulation_steps", "warmup_steps", "lr_scheduler_type", "max_grad_norm", "weight_decay", "optim", "adam_beta1", "adam_beta2", "adam_epsilon", "label_smoothing_factor", "seed", "data_seed", "world_size"]
+_INHERITED = [
+    *("learning_rate", "num_train_epochs", "max_steps", "warmup_steps", "lr_scheduler_type", "max_grad_norm"),
+    *("per_device_train_batch_size", "gradient_accumulation_steps", "world_size", "seed", "data_seed"),
+    *("optim", "weight_decay", "adam_beta1", "adam_beta2", "adam_epsilon", "label_smoothing_factor"),
+]
 
 
 def settings_of(args: SSLRETrainingArguments) -> dict[str, Any]:

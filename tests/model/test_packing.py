@@ -1,0 +1,34 @@
+import numpy as np
+import tiny
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_sslre import SSLREProcessor
+from hf_sslre.model.packing import PADDING, TEXT, pack
+from hf_sslre.model.running import batches_by_tokens
+
+ROWS = tiny.make_rows(30) * 2
+PASSAGES = SSLREProcessor(tiny.make_tokenizer()).tokenise(ROWS)
+PAIRS = st.lists(st.integers(0, len(ROWS) - 1), max_size=90).map(lambda pairs: np.array(pairs, np.int64))
+
+
+@given(PAIRS, st.sampled_from([1, 16]), st.sampled_from([None, 0, 200]))
+def test_every_marker_sits_in_its_own_sentence_at_its_entity(pairs, multiple, block_cost):
+    batch = pack(PASSAGES, pairs, "floating", pad_to_multiple_of=multiple, block_cost=block_cost)
+    lines = [line for block in batch["block_owners"] for line in block]
+    owners = torch.cat(lines)[batch["token_slots"]]
+    line_of = torch.cat([torch.full_like(line, number) for number, line in enumerate(lines)])[batch["token_slots"]]
+    assert PADDING not in owners
+    assert len(owners) % multiple == 0 or not len(pairs)
+    for place, (pair, slots) in enumerate(zip(pairs, batch["marker_slots"], strict=True)):
+        assert owners[slots].tolist() == [place, place]
+        assert batch["position_ids"][slots].tolist() == PASSAGES.spans[pair, :, 0].tolist()
+        text = batch["input_ids"][(line_of == line_of[slots[0]]) & (owners == TEXT)]
+        assert text.tolist() == PASSAGES.tokens_of(PASSAGES.passage[pair]).tolist()
+
+
+@given(PAIRS, st.sampled_from(["floating", "inline"]), st.integers(1, 200))
+def test_batches_hold_each_pair_once(pairs, markers, max_tokens):
+    places = [place for batch in batches_by_tokens(PASSAGES, pairs, markers, max_tokens) for place in batch]
+    assert sorted(places) == list(range(len(pairs)))

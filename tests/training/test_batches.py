@@ -1,0 +1,42 @@
+import numpy as np
+import tiny
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_sslre import SSLREProcessor
+from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED
+from hf_sslre.training.batches import PairedBatches
+
+PASSAGES = SSLREProcessor(tiny.make_tokenizer()).tokenise(tiny.make_rows(20) * 3)
+TARGETS = st.lists(st.sampled_from([0, 1, UNLABELLED, LEFT_OUT]), min_size=59, max_size=59).map(lambda rest: [0, *rest])
+
+
+def entries(batches, part):
+    return [getattr(step, part).entries.tolist() for step in batches]
+
+
+@given(TARGETS, st.integers(1, 20), st.booleans())
+def test_an_epoch_holds_each_labelled_row_once_and_keeps_sentences_whole(targets, size, cycle):
+    targets = np.array(targets)
+    args = tiny.quick_arguments("unused", per_device_train_batch_size=size, cycle_unlabelled=cycle)
+    batches = PairedBatches(PASSAGES, targets, "floating", args)
+    labelled = entries(batches, "labelled")
+    assert len(labelled) == len(batches)
+    assert sorted(entry for step in labelled for entry in step) == np.flatnonzero(targets >= 0).tolist()
+    sentences = [sentence for step in labelled for sentence in set(PASSAGES.passage[step])]
+    assert len(sentences) == len(set(sentences))
+
+    unlabelled = [entry for step in entries(batches, "unlabelled") for entry in step]
+    assert (targets[unlabelled] == UNLABELLED).all()
+    assert len(unlabelled) <= (targets >= 0).sum()
+    assert cycle or len(unlabelled) == len(set(unlabelled))
+
+
+def test_batches_follow_from_the_seed_and_the_epoch():
+    batches = PairedBatches(PASSAGES, np.zeros(60, np.int64), "floating", tiny.quick_arguments("unused"))
+    first = entries(batches, "labelled")
+    batches.skipped = 2
+    assert entries(batches, "labelled") == first[2:]
+    assert entries(batches, "labelled") == first
+    batches.set_epoch(1)
+    assert entries(batches, "labelled") != first

@@ -1,0 +1,166 @@
+import json
+import math
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from datasets import Dataset
+from transformers import EarlyStoppingCallback
+
+from hf_sslre import SSLREError, SSLREForRelationExtraction, SSLREProcessor, SSLRETrainer, SSLRETrainingArguments
+from hf_sslre.training.monitor import Monitor
+
+CLEAN = tiny.make_rows(120, seed=1)
+BRIEF = {"num_train_epochs": 1, "warmup_epochs": 1}
+
+
+def trained(encoder, folder, rows, settings=None, **options):
+    trainer = SSLRETrainer(encoder, tiny.quick_arguments(folder, **settings or {}), train_dataset=rows, **options)
+    trainer.train()
+    return trainer
+
+
+@pytest.fixture(scope="module")
+def full_run(tiny_encoder, sample_rows, tmp_path_factory):
+    settings = {"logging_steps": 10, "eval_strategy": "epoch"}
+    folder = tmp_path_factory.mktemp("run")
+    return trained(tiny_encoder, folder, Dataset.from_list(sample_rows), settings, eval_dataset=CLEAN)
+
+
+def test_one_call_finds_the_wrong_labels_and_learns_the_right_ones(full_run, sample_rows):
+    wrong = np.array([row["gold"] != row["relation"] for row in sample_rows])
+    assert (full_run.evidence.flagged == wrong).mean() > 0.93
+    assert full_run.evaluate()["eval_micro_f1"] > 0.95
+
+
+def test_terms_and_thresholds_are_logged(full_run):
+    logged = {name for entry in full_run.state.log_history for name in entry}
+    assert {"classifier_loss", "contrast_loss", "pseudo_loss", "pseudo_accepted", "threshold/founded"} <= logged
+    assert [entry["epoch"] for entry in full_run.state.log_history if "eval_loss" in entry][:3] == [1, 2, 3]
+
+
+def test_the_saved_model_scores_alike_and_holds_the_evidence_but_no_text(full_run, tmp_path):
+    full_run.save_model(tmp_path)
+    model = SSLREForRelationExtraction.from_pretrained(tmp_path)
+    logits = model(**SSLREProcessor.from_pretrained(tmp_path)(CLEAN)).logits.detach()
+    np.testing.assert_allclose(logits, full_run.predict(CLEAN).predictions, atol=1e-4)
+    assert model.config.threshold == full_run.model.config.threshold > 0.4
+    assert model.config.score_temperature != 1
+
+    verdicts = [json.loads(line) for line in (tmp_path / "selection.jsonl").read_text().splitlines()]
+    assert [verdict["flagged"] for verdict in verdicts] == full_run.evidence.flagged.tolist()
+    relations = json.loads((tmp_path / "training_summary.json").read_text())["relations"]
+    assert sum(fates["kept"] for fates in relations.values()) == sum(not verdict["flagged"] for verdict in verdicts)
+    assert not (tmp_path / "training_args.bin").exists()
+    assert not any(b"was born in" in file.read_bytes() for file in tmp_path.iterdir() if file.is_file())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"method": "paper"},
+        {"method": "supervised"},
+        {"selection": "random", "mixup": False, "curriculum": False, "pseudo_head": False},
+        {"bf16": True, "activation_checkpointing": True},
+        {"dataloader_num_workers": 1, "label_smoothing_factor": 0.1},
+    ],
+    ids=str,
+)
+def test_methods_and_ablations_train_the_encoder(tiny_encoder, sample_rows, tmp_path, settings):
+    trainer = trained(tiny_encoder, tmp_path, sample_rows[:64], BRIEF | settings)
+    before = SSLREForRelationExtraction.from_encoder(tiny_encoder, ["a", "b"]).encoder
+    same = [torch.equal(*pair) for pair in zip(before.parameters(), trainer.model.encoder.parameters(), strict=True)]
+    assert same[0] == trainer.args.freeze_word_embeddings
+    assert sum(same) <= 1
+    assert trainer.model.config.markers == ("inline" if settings.get("method") == "paper" else "floating")
+    assert (trainer.evidence is None) == (settings.get("method") == "supervised")
+
+
+def test_the_papers_preset():
+    args = SSLRETrainingArguments("unused", method="paper")
+    assert (args.learning_rate, args.per_device_train_batch_size, args.num_train_epochs) == (2e-5, 64, 5)
+    assert (args.weak_dropout, args.strong_dropout, args.confidence, args.quota_quantile) == (0.2, 0.4, 0.95, 0.8)
+    assert (args.contrast_weight, args.pseudo_weight, args.classifier_weight) == (1, 1, 0.2)
+    assert SSLRETrainingArguments("unused", method="paper", weak_dropout=0.0).weak_dropout == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"method": "best"}, "method must be one of"), ({"weak_dropout": 2}, "weak_dropout"), ({"fsdp": True}, "FSDP")],
+)
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(SSLREError, match=message):
+        SSLRETrainingArguments("unused", **settings)
+
+
+def test_twenty_rows_and_a_class_of_one_train_with_the_defaults(tiny_encoder, tmp_path):
+    rows = [*tiny.make_rows(19), tiny.make_row("ada saw ben", "ada", "ben", "saw")]
+    trainer = SSLRETrainer(tiny_encoder, SSLRETrainingArguments(str(tmp_path)), train_dataset=rows)
+    assert math.isfinite(trainer.train().training_loss)
+    assert not trainer.evidence.flagged.any()
+    assert "saw" in trainer.evidence.too_small
+
+
+def test_an_own_split_and_unlabelled_rows(tiny_encoder, sample_rows, tmp_path):
+    trusted = [index < 30 for index in range(40)]
+    trainer = trained(tiny_encoder, tmp_path, sample_rows[:40], BRIEF, trusted=trusted, unlabelled_dataset=CLEAN[:7])
+    assert (trainer.batches.targets >= 0).tolist() == trusted + [False] * 7
+    assert trainer.summary()["rows_without_label"] == 7
+
+
+def test_accumulating_two_batches_equals_one_of_twice_the_size(tiny_encoder, tmp_path):
+    rows = list({row["text"]: row for row in CLEAN}.values())[:32]
+    plain = {"method": "supervised", "weak_dropout": 0.0, "optim": "sgd", "max_grad_norm": 0.0, "warmup_steps": 0}
+    whole, halves = (
+        trained(tiny_encoder, tmp_path, rows, plain | BRIEF | sizes).model
+        for sizes in ({"per_device_train_batch_size": 32}, {"gradient_accumulation_steps": 2})
+    )
+    torch.testing.assert_close(halves.state_dict(), whole.state_dict(), atol=1e-6, rtol=1e-4)
+    assert whole.classifier.bias.abs().max() > 1e-4
+
+
+def test_callbacks_metrics_and_the_best_model(tiny_encoder, sample_rows, tmp_path):
+    settings = {"eval_strategy": "epoch", "save_strategy": "epoch", "num_train_epochs": 5, "warmup_epochs": 1}
+    settings |= {"load_best_model_at_end": True, "metric_for_best_model": "falling", "calibrate": False}
+    falling = iter(range(9, 0, -1))
+    trainer = trained(
+        None,
+        tmp_path,
+        sample_rows[:48],
+        settings,
+        model_init=lambda: SSLREForRelationExtraction.from_encoder(tiny_encoder, list(tiny.PHRASES)),
+        eval_dataset=CLEAN,
+        compute_metrics=lambda outputs: {"falling": next(falling), "rows": len(outputs.label_ids)},
+        callbacks=[EarlyStoppingCallback(1)],
+    )
+    first = next(entry for entry in trainer.state.log_history if "eval_loss" in entry)
+    assert (trainer.state.epoch, first["eval_rows"]) == (2, 120)
+    assert trainer.evaluate()["eval_loss"] == pytest.approx(first["eval_loss"])
+
+
+def test_a_label_that_the_model_lacks_is_named(tiny_encoder, sample_rows, tmp_path):
+    model = SSLREForRelationExtraction.from_encoder(tiny_encoder, ["a", "b"])
+    with pytest.raises(SSLREError, match="row 1: field 'relation'"):
+        trained(model, tmp_path, sample_rows)
+
+
+def test_a_loss_that_is_not_finite_stops_training_before_a_checkpoint(tiny_encoder, sample_rows, tmp_path):
+    settings = {"method": "supervised", "learning_rate": 1e30, "save_strategy": "epoch"}
+    with pytest.raises(SSLREError, match="stopped being finite"):
+        trained(tiny_encoder, tmp_path, sample_rows[:80], settings)
+    assert not list(tmp_path.glob("checkpoint-*"))
+
+
+@pytest.mark.parametrize(
+    ("predicted", "step", "stops"), [([0, 0], 600, True), ([0, 1], 600, False), ([0, 0], 300, False)]
+)
+def test_a_late_collapse_stops_training(predicted, step, stops):
+    monitor = Monitor(["NA", "founded"], torch.device("cpu"))
+    monitor.check(step - 100, 1000)
+    monitor.record(torch.tensor(1.0), {"predicted": torch.tensor(predicted)}, torch.tensor([0, 1]))
+    if stops:
+        with pytest.raises(SSLREError, match="every row was predicted as 'NA'"):
+            monitor.check(step, 1000)
+    else:
+        monitor.check(step, 1000)
