@@ -18,6 +18,7 @@ _MODULE_OF = {
     "SSLRETrainingArguments": "training.arguments",
     "SSLRETrainer": "training.trainer",
     "audit_labels": "audit.labels",
+    "Predictor": "inference.predictor",
 }
 
 __all__ = ["METRIC_PATH", *_MODULE_OF]

@@ -1,0 +1,28 @@
+"""hf-sslre predict"""
+
+import argparse
+
+from hf_sslre.cli import options
+from hf_sslre.cli.model_options import add_model_options, predictor_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_options(parser)
+    parser.add_argument("file", metavar="FILE", help=options.ROWS_HELP)
+    options.add_output_options(parser)
+    options.add_reading_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from hf_sslre.inference.files import launched_predictor, predict_file
+
+    with launched_predictor(args.model, **predictor_options(args)) as predictor:
+        args.negative_label = predictor.config.negative_label  # For --add-negatives.
+        predict_file(
+            predictor,
+            args.file,
+            args.output,
+            overwrite=args.overwrite,
+            threshold=args.threshold,
+            reading=options.reading_options(args),
+        )

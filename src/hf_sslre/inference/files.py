@@ -1,0 +1,81 @@
+"""From a file of rows to predictions or scores: what `hf-sslre predict` and `evaluate` do."""
+
+import json
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from hf_sslre.data.reading import read_rows
+from hf_sslre.data.rows import Row
+from hf_sslre.data.writing import StrPath, claim_file, open_output, write_rows
+from hf_sslre.errors import SSLREError
+from hf_sslre.inference.devices import process_group
+from hf_sslre.inference.predictor import Predictor, UnlabelledRowError
+from hf_sslre.metrics.tables import format_scores
+from hf_sslre.processes import from_first, share
+
+
+@contextmanager
+def launched_predictor(model: StrPath, **options: Any) -> Iterator[Predictor]:
+    """A predictor that shares its work with the other processes of `torchrun` or `accelerate launch`."""
+    predictor = Predictor(model, progress=True, shared=True, **options)
+    with process_group(predictor.model.device):
+        yield predictor
+
+
+def predict_file(
+    predictor: Predictor,
+    file: StrPath,
+    output: StrPath | None,
+    *,
+    overwrite: bool,
+    threshold: float | None,
+    reading: Mapping[str, Any],
+) -> None:
+    _claim([output], overwrite)
+    predictions = predictor.predict(_rows(file, reading), threshold)
+    if share()[0] == 0:
+        write_rows(predictions, output, overwrite)
+    else:
+        deque(predictions, maxlen=0)
+
+
+def evaluate_file(
+    predictor: Predictor,
+    file: StrPath,
+    output: StrPath | None,
+    *,
+    overwrite: bool,
+    threshold: float | None,
+    reading: Mapping[str, Any],
+    bag_pooling: str,
+    curve_file: StrPath | None,
+    as_json: bool,
+) -> None:
+    _claim([output, curve_file], overwrite)
+    try:
+        scores = predictor.evaluate(_rows(file, reading), threshold, bag_pooling, curve=curve_file is not None)
+    except UnlabelledRowError as error:
+        raise SSLREError(f"{file}: {error}") from None
+    if share()[0] > 0:
+        return
+    if curve_file is not None:
+        curve = scores["bag"].pop("curve")
+        lines = [curve, *zip(*curve.values(), strict=True)]
+        _write("\n".join(",".join(map(str, line)) for line in lines), curve_file, overwrite)
+    _write(json.dumps(scores, ensure_ascii=False) if as_json else format_scores(scores), output, overwrite)
+
+
+def _rows(file: StrPath, reading: Mapping[str, Any]) -> Iterator[Row]:
+    """Opens the file only when a row is asked for, which the first process alone does."""
+    yield from read_rows(file, **reading)
+
+
+def _claim(files: list[StrPath | None], overwrite: bool) -> None:
+    from_first(lambda: [claim_file(file, overwrite) for file in files if file not in (None, "-")])
+
+
+def _write(text: str, file: StrPath | None, overwrite: bool) -> None:
+    with open_output(file, overwrite) as stream:
+        stream.write(f"{text}\n".encode(errors="backslashreplace"))

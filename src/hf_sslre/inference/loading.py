@@ -1,0 +1,45 @@
+"""Open a trained model, and say what to do if there is none."""
+
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+
+from hf_sslre.data.writing import StrPath
+from hf_sslre.errors import SSLREError
+from hf_sslre.model.configuration_sslre import SSLREConfig
+from hf_sslre.model.errors import ModelError
+from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
+from hf_sslre.model.processing_sslre import SSLREProcessor
+
+_ADVICE = "name the folder that `hf-sslre train` or `hf-sslre export` wrote, or such a model on the Hub"
+
+
+def load_model(name: StrPath) -> Any:
+    """The model in a folder or on the Hub, with its `tokenizer`."""
+    stored_config(name, _ADVICE)
+    try:
+        model = SSLREForRelationExtraction.from_pretrained(name)
+        model.tokenizer = SSLREProcessor.from_pretrained(name).tokenizer
+        return model
+    except ModelError as error:
+        raise SSLREError(f"{name}: {error}") from None
+    except SafetensorError as error:
+        raise SSLREError(f"{name}: the weights are damaged or cut off, so copy them again ({error})") from None
+
+
+def stored_config(name: StrPath, advice: str) -> dict[str, Any]:
+    """The content of any model's config.json."""
+    path = Path(name)
+    if path.is_file():
+        raise SSLREError(f"{name} is a file and no model: {advice}")
+    if not path.is_dir() and (len(path.parts) > 2 or path.is_absolute() or str(name).startswith(".")):
+        raise SSLREError(f"there is no folder {name}: {advice}")
+    try:
+        stored, _ = SSLREConfig.get_config_dict(name)
+    except OSError as error:
+        fault = "cannot be read" if path.is_dir() else "is no folder here, and could not be downloaded"
+        raise SSLREError(f"{name} {fault}: {advice} ({str(error).splitlines()[0]})") from None
+    if not stored:
+        raise SSLREError(f"{name} has no config.json: {advice}")
+    return stored

@@ -1,0 +1,137 @@
+"""`Predictor`: a trained model, for many rows at a time."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from hf_sslre.data.rows import Row, checked_rows, labels_of
+from hf_sslre.errors import SSLREError
+from hf_sslre.inference.devices import choose_device
+from hf_sslre.inference.loading import load_model
+from hf_sslre.metrics.logits import score_logits
+from hf_sslre.model.chunks import chunks
+from hf_sslre.model.decisions import decide, holding_relations, probabilities
+from hf_sslre.model.processing_sslre import SSLREProcessor
+from hf_sslre.model.running import run_model
+from hf_sslre.processes import from_first, share, summed
+
+logger = logging.getLogger(__name__)
+
+_BF16 = {"auto": None, "fp32": False, "bf16": True}
+_ADDED_COLUMNS = ("prediction", "score", "relations")
+
+
+class Predictor:
+    """Predicts and evaluates in batches. Rows with the same text share one pass through the encoder.
+
+    Args:
+        model: A folder or a name on the Hub, for PyTorch or ONNX Runtime; or a loaded model.
+        device: By default an accelerator, if there is one. A loaded model stays where it is.
+        precision: `"fp32"`, `"bf16"`, or `"auto"`: bf16 for a large job on hardware where that is fast.
+        batch_tokens: The number of tokens in a batch. The default suits the device.
+        progress: Show progress bars.
+        shared: Share the work among the processes of the current process group. All must make the same calls; the
+            first one's rows are read, and all get the results.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        device: str | int | torch.device | None = None,
+        precision: str = "auto",
+        batch_tokens: int | None = None,
+        progress: bool = False,
+        shared: bool = False,
+    ) -> None:
+        if precision not in _BF16:
+            raise SSLREError(f"the precision is one of {', '.join(_BF16)}, not {precision!r}")
+        if batch_tokens is not None and batch_tokens < 1:
+            raise SSLREError(f"a batch holds at least 1 token, not {batch_tokens}")
+        if isinstance(model, str | os.PathLike):
+            model = load_model(model).to(choose_device(device))
+        elif device is not None:
+            model = model.to(choose_device(device))
+        self.model, self.config = model, model.config
+        self.processor = SSLREProcessor.for_config(model.tokenizer, model.config)
+        self.progress, self.shared = progress, shared
+        self._running = {"bf16": _BF16[precision], "max_tokens": batch_tokens}
+
+    def predict(self, rows: Iterable[Row], threshold: float | None = None) -> Iterator[Row]:
+        """Stream each row, in order, plus `prediction`, its `score`, and all `relations` that hold, best first.
+
+        Args:
+            threshold: The score that a relation needs, in place of the model's own.
+        """
+        self._check_threshold(threshold)
+        return self._predictions(rows, threshold)
+
+    def evaluate(
+        self, rows: Iterable[Row], threshold: float | None = None, bag_pooling: str = "one", curve: bool = False
+    ) -> dict[str, Any]:
+        """Sentence and bag scores on labelled rows. `curve` adds the bags' precision-recall curve."""
+        self._check_threshold(threshold)
+        kept: list[Row] = []
+        logits = [np.zeros((0, self.config.num_labels), np.float32)]
+        for chunk, chunk_logits in self._scored(_labelled(checked_rows(rows))):
+            kept += chunk
+            logits.append(chunk_logits)
+        return score_logits(kept, np.concatenate(logits), self.config, threshold, bag_pooling=bag_pooling, curve=curve)
+
+    def probabilities(self, rows: Iterable[Row]) -> np.ndarray:
+        """A line for each row, and a column for each of `config.labels`."""
+        return probabilities(self.logits(list(checked_rows(rows))), self.config)
+
+    def logits(self, rows: Sequence[Row], title: str | None = None) -> np.ndarray:
+        """The raw outputs for rows that are already checked. `title` is for the progress bar."""
+        part = share() if self.shared else (0, 1)
+        passages = self.processor.tokenise(rows)
+        outputs = run_model(
+            self.model, passages, share=part, progress=title if self.progress else None, **self._running
+        )
+        return summed(outputs.logits) if self.shared else outputs.logits
+
+    def _predictions(self, rows: Iterable[Row], threshold: float | None) -> Iterator[Row]:
+        labels, replaced = self.config.labels, set[str]()
+        for chunk, logits in self._scored(checked_rows(rows)):
+            if found := {name for row in chunk for name in _ADDED_COLUMNS if name in row} - replaced:
+                logger.warning("The rows' own %s is replaced in the output.", " and ".join(map(repr, sorted(found))))
+                replaced |= found
+            scores = probabilities(logits, self.config)
+            decided = decide(scores, self.config, threshold)
+            holding: dict[int, list[str]] = {}
+            places, label_ids = np.nonzero(holding_relations(scores, decided, self.config))
+            for index in np.argsort(-scores[places, label_ids], kind="stable"):
+                holding.setdefault(int(places[index]), []).append(labels[label_ids[index]])
+            best = scores[np.arange(len(chunk)), decided].tolist()
+            for place, (row, label_id) in enumerate(zip(chunk, decided.tolist(), strict=True)):
+                added = labels[label_id], round(best[place], 6), holding.get(place, [])
+                yield row | dict(zip(_ADDED_COLUMNS, added, strict=True))
+
+    def _scored(self, rows: Iterable[Row]) -> Iterator[tuple[list[Row], np.ndarray]]:
+        remaining = chunks(rows, lambda row: (1, len(row["text"])))
+        done = 0
+        while chunk := from_first(lambda: next(remaining, None)) if self.shared else next(remaining, None):
+            yield chunk, self.logits(chunk, f"Rows {done + 1:,} to {done + len(chunk):,}")
+            done += len(chunk)
+
+    def _check_threshold(self, threshold: float | None) -> None:
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise SSLREError(f"the threshold is a score from 0 to 1, not {threshold}")
+        if threshold is not None and self.config.negative_label is None:
+            raise SSLREError("this model has no negative label to give a row below the threshold: filter on score")
+
+
+def _labelled(rows: Iterable[Row]) -> Iterator[Row]:
+    for number, row in enumerate(rows, start=1):
+        if not labels_of(row):
+            raise UnlabelledRowError(f"row {number}: field 'relation': is missing, and evaluation needs every label")
+        yield row
+
+
+class UnlabelledRowError(SSLREError):
+    """Whoever knows the file adds its name."""
