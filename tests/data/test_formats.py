@@ -142,4 +142,4 @@ def test_relations_may_point_at_entity_ids(read):
 
 def test_a_column_of_canonical_names_can_be_left_out(read):
     content = table([["text", "head", "head_pos", "tail"], [FACTS[0][0], "Quill, Z.", "0-9", "Tarford"]])
-    assert read(content, columns={"head": ""}) == [row(*FACTS[0][:3], head="Quill, Z.")]
+    assert read(content, columns={"head": ""}, offsets="characters") == [row(*FACTS[0][:3], head="Quill, Z.")]
