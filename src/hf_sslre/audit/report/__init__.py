@@ -1,0 +1,1 @@
+"""report.html: one file, with no requests, to review an audit in."""

@@ -1,0 +1,107 @@
+"""These read a folder in format 1, as an earlier release wrote it. Never regenerate it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from hf_sslre.cli.main import main
+from hf_sslre.data.reading import read_rows
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "format1" / "audit"
+GIVEN = {
+    1: "born_in",
+    2: "born_in",
+    3: ["born_in", "lives_in"],
+    4: None,
+    5: "NA",
+    6: "born_in",
+    7: "owns",
+    8: "born_in",
+}
+
+
+@pytest.fixture
+def audit(tmp_path):
+    return shutil.copytree(FIXTURE, tmp_path / "audit")
+
+
+def clean(audit, *options):
+    assert main(["clean", str(audit), "--output", str(audit / "cleaned.jsonl"), *map(str, options)]) == 0
+    return {row["source"]: row for row in read_rows(audit / "cleaned.jsonl")}
+
+
+def relations(rows):
+    return {source: row.get("relation") for source, row in rows.items()}
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("options", "changes", "dropped"),
+    [
+        ([], {2: "NA", 3: "lives_in", 5: "born_in"}, []),
+        (["--flagged", "unlabel"], {2: None, 3: "lives_in", 5: None}, []),
+        (["--flagged", "drop"], {3: "lives_in"}, [2, 5]),
+        (["--flagged", "keep"], {}, []),
+    ],
+)
+def test_automatic_flags(audit, options, changes, dropped):
+    rows = clean(audit, *options)
+    assert relations(rows) == {source: label for source, label in (GIVEN | changes).items() if source not in dropped}
+    originals = {source: row["original_relation"] for source, row in rows.items() if "original_relation" in row}
+    assert originals == {source: GIVEN[source] for source in changes}
+    assert not any({"noise_score", "flagged", "suggested"} & set(row) for row in rows.values())
+
+
+def test_decisions_change_only_the_rows_decided(audit, caplog):
+    expected = GIVEN | {1: "lives_in", 3: "lives_in"}
+    del expected[6]
+    assert relations(clean(audit, "--decisions", audit / "decisions.json")) == expected
+    assert "8 rows: 5 unchanged, 2 relabelled, 0 left without a label, 1 dropped" in caplog.text
+
+
+def test_decisions_come_before_flags(audit):
+    result = relations(clean(audit, "--decisions", audit / "decisions.json", "--flagged", "relabel"))
+    assert (result[2], result[5]) == ("born_in", "born_in")
+
+
+KEEP = {"row": 1, "label": "born_in", "action": "keep"}
+
+
+@pytest.mark.parametrize(
+    ("file", "changes", "message"),
+    [
+        ("summary.json", {"format_version": 2}, "summary.json has format version 2"),
+        ("decisions.json", {"format_version": 2}, "decisions.json has format version 2"),
+        ("decisions.json", {"fingerprint": "0"}, "made for other rows"),
+        ("decisions.json", {"decisions": None}, "field 'decisions'"),
+        ("decisions.json", {"decisions": [3]}, "decision 1: expected an object"),
+        ("decisions.json", {"decisions": [KEEP | {"row": 0}]}, "field 'row'"),
+        ("decisions.json", {"decisions": [KEEP | {"label": "NA"}]}, "field 'label'"),
+        ("decisions.json", {"decisions": [KEEP | {"action": "fix"}]}, "field 'action'"),
+        ("decisions.json", {"decisions": [KEEP | {"action": "relabel"}]}, "field 'relation'"),
+        ("decisions.json", {"decisions": [KEEP, KEEP | {"action": "drop"}]}, "already has another decision"),
+    ],
+)
+def test_bad_files_are_named(audit, file, changes, message, capsys):
+    edit(audit / file, **changes)
+    assert main(["clean", str(audit), "--decisions", str(audit / "decisions.json")]) == 1
+    captured = capsys.readouterr()
+    assert message in captured.err
+    assert not captured.out
+
+
+def test_decisions_never_land_on_reordered_rows(audit, capsys):
+    scores = audit / "scores.jsonl"
+    scores.write_text("\n".join(scores.read_text().splitlines()[::-1]))
+    assert main(["clean", str(audit), "--decisions", str(audit / "decisions.json")]) == 1
+    assert "reordered" in capsys.readouterr().err
+
+
+def test_a_folder_that_is_no_audit(tmp_path, capsys):
+    assert main(["clean", str(tmp_path)]) == 1
+    assert "not a finished audit" in capsys.readouterr().err
