@@ -4,10 +4,10 @@ import tiny
 
 from hf_sslre import SSLREProcessor
 from hf_sslre.model.running import Outputs
-from hf_sslre.selection.described import Described
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
 from hf_sslre.selection.judge import Judge
 from hf_sslre.selection.quota import within_quota
+from hf_sslre.selection.second_opinion import SecondOpinion
 
 LABELS = ["NA", "a", "b", "c"]
 PROCESSOR = SSLREProcessor(tiny.make_tokenizer())
@@ -17,8 +17,9 @@ def rows_for(given):
     return [tiny.make_row(f"ada ben {index}", "ada", "ben", LABELS[label]) for index, label in enumerate(given)]
 
 
-def entries_for(rows):
-    return Entries.from_rows(rows, LABELS, 0, PROCESSOR)
+def judge(rows, rule="evidence", ask=None):
+    entries = Entries.from_rows(rows, LABELS, 0, PROCESSOR)
+    return Judge(entries, SecondOpinion(entries, ask), rule)
 
 
 def outputs_for(looks_like, signal=4.0):
@@ -36,7 +37,7 @@ def corrupted(true, rate, shifts=(1, 2, 3)):
 def test_the_rule_finds_its_own_threshold(rate, shifts):
     true = np.arange(2000) % 4
     given = corrupted(true, rate, shifts)
-    evidence = Judge(entries_for(rows_for(given)))(outputs_for(true))
+    evidence = judge(rows_for(given))(outputs_for(true))
     assert (evidence.flagged == (given != true)).mean() > 0.93
     assert (evidence.suggested == true).mean() > 0.93
     assert (evidence.noise_score[evidence.flagged] > 0.5).all()
@@ -45,7 +46,7 @@ def test_the_rule_finds_its_own_threshold(rate, shifts):
 
 def test_a_model_that_knows_nothing_flags_nothing():
     given = np.arange(2000) % 4
-    assert not Judge(entries_for(rows_for(given)))(outputs_for(given, signal=0)).flagged.any()
+    assert not judge(rows_for(given))(outputs_for(given, signal=0)).flagged.any()
 
 
 def test_copies_and_twins_have_no_say_on_a_row():
@@ -53,12 +54,12 @@ def test_copies_and_twins_have_no_say_on_a_row():
     given = corrupted(true, 0.2)
     wrong, right = np.flatnonzero(given != true)[0], np.flatnonzero((given == true) & (true == 1))[0]
     rows = rows_for(given)
-    alone = Judge(entries_for(rows))(outputs_for(true))
-    crowded = Judge(entries_for([*rows, *[rows[wrong]] * 50]))(outputs_for(true))
+    alone = judge(rows)(outputs_for(true))
+    crowded = judge([*rows, *[rows[wrong]] * 50])(outputs_for(true))
     np.testing.assert_allclose(crowded.noise_score[:400], alone.noise_score, rtol=1e-5)
     assert crowded.flagged[400:].all()
 
-    twinned = Judge(entries_for([*rows, rows[right] | {"relation": "b"}]))(outputs_for(true))
+    twinned = judge([*rows, rows[right] | {"relation": "b"}])(outputs_for(true))
     assert twinned.vote[right] >= alone.vote[right]
     assert twinned.probability[right] > alone.probability[right]
     assert not twinned.flagged[right]
@@ -69,7 +70,7 @@ def test_copies_and_twins_have_no_say_on_a_row():
 def test_no_class_is_emptied(rule):
     true = np.arange(600) % 2
     given = np.concatenate([[2] * 40, [3] * 4, true[44:]])
-    evidence = Judge(entries_for(rows_for(given)), rule)(outputs_for(true))
+    evidence = judge(rows_for(given), rule)(outputs_for(true))
     assert evidence.flagged.any()
     assert (np.bincount(given[~evidence.flagged]) >= [3, 3, 3, 4]).all()
     assert evidence.too_small == ["c"]
@@ -102,8 +103,7 @@ def test_descriptions_catch_noise_that_the_model_has_learnt():
     outputs = outputs_for(true)
     outputs.logits[:3] = np.log([[0.3, 0.68, 0.01, 0.01], [0.68, 0.3, 0.01, 0.01], [0.01, 0.01, 0.3, 0.68]])
     rows = rows_for(given)
-    entries = entries_for([*rows, rows[5] | {"relation": "c"}])
-    evidence = Judge(entries, described=Described(entries, Oracle(true)))(outputs)
+    evidence = judge([*rows, rows[5] | {"relation": "c"}], ask=Oracle(true))(outputs)
     assert np.flatnonzero(evidence.flagged & (evidence.given > 0)).tolist() == [0, 2, 400]
     assert evidence.target[[0, 1, 2, 400]].tolist() == [0, 1, 2, LEFT_OUT]
     assert evidence.suggested[400] == 1

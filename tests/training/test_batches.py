@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from hf_sslre import SSLREProcessor
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED
+from hf_sslre.selection.split import Split
 from hf_sslre.training.batches import PairedBatches
 
 PASSAGES = SSLREProcessor(tiny.make_tokenizer()).tokenise(tiny.make_rows(20) * 3)
@@ -19,7 +20,7 @@ def entries(batches, part):
 def test_an_epoch_holds_each_labelled_row_once_and_keeps_sentences_whole(targets, size, cycle):
     targets = np.array(targets)
     args = tiny.quick_arguments("unused", per_device_train_batch_size=size, cycle_unlabelled=cycle)
-    batches = PairedBatches(PASSAGES, targets, "floating", args)
+    batches = PairedBatches(PASSAGES, Split.certain(targets), "floating", args)
     labelled = entries(batches, "labelled")
     assert len(labelled) == len(batches)
     assert sorted(entry for step in labelled for entry in step) == np.flatnonzero(targets >= 0).tolist()
@@ -33,7 +34,7 @@ def test_an_epoch_holds_each_labelled_row_once_and_keeps_sentences_whole(targets
 
 
 def test_batches_follow_from_the_seed_and_the_epoch():
-    batches = PairedBatches(PASSAGES, np.zeros(60, np.int64), "floating", tiny.quick_arguments("unused"))
+    batches = PairedBatches(PASSAGES, Split.certain(np.zeros(60, np.int64)), "floating", tiny.quick_arguments("unused"))
     first = entries(batches, "labelled")
     batches.skipped = 2
     assert entries(batches, "labelled") == first[2:]

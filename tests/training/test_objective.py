@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from hf_sslre import SSLREForRelationExtraction, SSLREProcessor
 from hf_sslre.selection.entries import UNLABELLED
+from hf_sslre.selection.split import Split
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.losses import mixup_contrast
 from hf_sslre.training.objective import Objective
@@ -14,12 +15,12 @@ ROWS = tiny.make_rows(8)
 TARGETS = np.array([0, 1, 1, 0, UNLABELLED, UNLABELLED, UNLABELLED, UNLABELLED])
 
 
-def one_step(encoder, **settings):
+def one_step(encoder, split=None, **settings):
     torch.manual_seed(0)
     model = SSLREForRelationExtraction.from_encoder(encoder, ["a", "b"]).train()
     processor = SSLREProcessor.from_pretrained(encoder)
     args = tiny.quick_arguments("unused", weak_dropout=0.0, strong_dropout=0.0, **settings)
-    batches = PairedBatches(processor.tokenise(ROWS), TARGETS, "floating", args)
+    batches = PairedBatches(processor.tokenise(ROWS), split or Split.certain(TARGETS), "floating", args)
     return model, model(**processor(ROWS), dropout=0.0), Objective(model, batches), next(iter(batches))
 
 
@@ -53,3 +54,10 @@ def test_every_parameter_gets_a_gradient_in_a_supervised_step(tiny_encoder):
     model, _, objective, step = one_step(tiny_encoder, method="supervised")
     objective(model, step, progress=1.0)[0].backward()
     assert [name for name, parameter in model.named_parameters() if parameter.grad is None] == []
+
+
+def test_a_doubted_label_shares_its_weight(tiny_encoder):
+    split = Split(TARGETS, 1 - TARGETS, np.full(8, 0.25, np.float32))
+    model, output, objective, step = one_step(tiny_encoder, split, method="supervised")
+    first, second = (cross_entropy(output.logits[:4], torch.tensor(ids[:4])) for ids in split[:2])
+    torch.testing.assert_close(objective(model, step, progress=0.0)[0], 0.75 * first + 0.25 * second)

@@ -105,7 +105,7 @@ def test_twenty_rows_and_a_class_of_one_train_with_the_defaults(tiny_encoder, tm
 def test_an_own_split_and_unlabelled_rows(tiny_encoder, sample_rows, tmp_path):
     trusted = [index < 30 for index in range(40)]
     trainer = trained(tiny_encoder, tmp_path, sample_rows[:40], BRIEF, trusted=trusted, unlabelled_dataset=CLEAN[:7])
-    assert (trainer.batches.targets >= 0).tolist() == trusted + [False] * 7
+    assert (trainer.batches.split.targets >= 0).tolist() == trusted + [False] * 7
     assert trainer.summary()["rows_without_label"] == 7
 
 

@@ -1,6 +1,6 @@
 """The verdict on each label, with the reasons. Training and the audit both read it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
@@ -23,9 +23,11 @@ class Evidence:
     entailment: np.ndarray  # Of the given label's description; NaN where it was not asked.
     neighbours: np.ndarray  # [entries, 5] the nearest entries, padded with -1.
     vectors: np.ndarray  # [entries, width] of unit length.
+    # For a distant label, the chance that its sentence states it. Else NaN.
+    stated: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in ARRAY_NAMES}
 
 
-ARRAY_NAMES = [field.name for field in fields(Evidence) if field.type is np.ndarray]
+ARRAY_NAMES = [column.name for column in fields(Evidence) if column.type is np.ndarray]

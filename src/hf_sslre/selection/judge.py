@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from hf_sslre.model.running import Outputs
-from hf_sslre.selection.described import Described, odds_against
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
 from hf_sslre.selection.evidence import ARRAY_NAMES, Evidence
 from hf_sslre.selection.label_noise import share_of_given, wrong_label_odds
 from hf_sslre.selection.neighbours import unit_length
 from hf_sslre.selection.quota import rank_in_class, within_quota
+from hf_sslre.selection.second_opinion import SecondOpinion, entailed_odds
 from hf_sslre.selection.votes import neighbour_votes
 
 LEAST_ROWS_TO_JUDGE = 10
@@ -31,8 +31,8 @@ class Judge:
     """
 
     entries: Entries
+    second_opinion: SecondOpinion
     rule: str = "evidence"
-    described: Described | None = None
     neighbours: int | None = None
     quota_quantile: float = 0.8
     seed: int = 0
@@ -53,12 +53,12 @@ class Judge:
         rival, vote = rivals.argmax(axis=1)[mention], share_of_given(entries, votes)
 
         odds = wrong_label_odds(entries, votes, support)
-        entailment = self.described.entailment(given) if self.described else np.full(len(given), np.nan, np.float32)
-        replacement = np.full(len(given), UNLABELLED)
-        if self.rule == "evidence" and self.described:
-            odds, replacement = self.described.second_opinion(odds, entailment, rival, rivals.max(axis=1)[mention])
+        entailment = self.second_opinion.entailment
+        replacement, stated = np.full(len(given), UNLABELLED), np.full(len(given), np.nan)
+        if self.rule == "evidence":
+            odds, replacement, stated = self.second_opinion(odds, rival, rivals.max(axis=1)[mention])
         elif self.rule == "entailment":
-            odds = np.nan_to_num(odds_against(entailment), nan=-np.inf)
+            odds = np.nan_to_num(-entailed_odds(entailment), nan=-np.inf)
         elif self.rule == "random":
             odds = self._like_first_copy(np.random.default_rng(self.seed).permutation(odds[entries.distinct]))
         elif self.rule == "quota":
@@ -67,21 +67,24 @@ class Judge:
             kept = within_quota(given[distinct], vote[distinct], agrees[distinct], self.quota_quantile)
             odds = np.where(self._like_first_copy(kept), -1 - vote, 2 - vote)
 
-        odds = np.where(self._protected(odds), np.minimum(odds, -_SURE_ODDS), odds)
+        protected = self._protected(odds)
+        odds = np.where(protected, np.minimum(odds, -_SURE_ODDS), odds)
         flagged = odds > _SURE_ODDS
         # A mention that keeps one of its labels is no unlabelled text, and no negative row either.
         keeps_twin = np.bincount(mention, weights=~flagged)[mention] > 0
         target = np.where(flagged, np.where(keeps_twin, LEFT_OUT, replacement), given)
         kept_label = np.zeros(len(vectors), np.int64)
         kept_label[mention[~flagged]] = given[~flagged]
+        better = np.select([keeps_twin, replacement >= 0], [kept_label[mention], replacement], rival)
         return self.restore(
             {
                 "row": entries.row[entries.labelled],
                 "given": given,
                 "noise_score": expit(odds).astype(np.float32),
                 "flagged": flagged,
-                "suggested": np.where(flagged, np.where(keeps_twin, kept_label[mention], rival), given),
+                "suggested": np.where(flagged, better, given),
                 "target": target,
+                "stated": np.where(protected, np.nan, stated).astype(np.float32),
                 "vote": vote,
                 "probability": share_of_given(entries, probabilities),
                 "entailment": entailment,

@@ -1,13 +1,16 @@
 """Nearest neighbours by cosine similarity: exact while that is cheap, through an inverted index after that."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 
 import numpy as np
 import torch
 
-from hf_sslre.errors import import_extra
 from hf_sslre.processes import share
+
+logger = logging.getLogger(__name__)
 
 EXACT_UP_TO = 50_000
 _EXACT_ON_GPU_UP_TO = 5_000_000
@@ -44,11 +47,14 @@ def nearest(vectors: np.ndarray, count: int) -> Iterator[tuple[np.ndarray, np.nd
 
 def _searcher(vectors: np.ndarray, count: int) -> Search:
     # On macOS, FAISS and PyTorch each bring their own OpenMP and can crash together.
-    if sys.platform == "darwin":
-        return _torch_search(torch.from_numpy(vectors))
-    faiss = import_extra("faiss", "cpu")
-    width = vectors.shape[1]
     on_gpu = torch.cuda.is_available() and len(vectors) <= _EXACT_ON_GPU_UP_TO
+    if sys.platform == "darwin" or find_spec("faiss") is None:
+        if len(vectors) > EXACT_UP_TO and not on_gpu and sys.platform != "darwin":
+            logger.warning("Searching neighbours exactly, which is slow: the extra hf_sslre[cpu] brings FAISS.")
+        return _torch_search(torch.from_numpy(vectors).to("cuda" if on_gpu else "cpu"))
+    import faiss
+
+    width = vectors.shape[1]
     if on_gpu and faiss.get_num_gpus() and count <= _MAX_GPU_NEIGHBOURS:
         index = faiss.index_cpu_to_gpu(
             faiss.StandardGpuResources(), torch.cuda.current_device(), faiss.IndexFlatIP(width)

@@ -115,6 +115,7 @@ class SSLRETrainingArguments(TrainingArguments):
     quota_quantile: float = _setting("The quantile of the classes' agreeing rows that becomes the quota.", 0.8)
     reselect: bool = _setting("Select again before each epoch.")
     restart: bool = _setting("After selection, start again from the weights before the warm-up.")
+    read_wording: bool = _setting("Judge distant labels by their wording too, with the names hidden.", True)
     entailment_model: str = _setting("The model that reads the descriptions.", DEFAULT_ENTAILMENT_MODEL)
 
     # Semi-supervised training.

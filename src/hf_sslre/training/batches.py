@@ -17,6 +17,7 @@ from hf_sslre.model.hardware import packing_options
 from hf_sslre.model.packing import pack
 from hf_sslre.model.passages import Passages
 from hf_sslre.selection.entries import UNLABELLED
+from hf_sslre.selection.split import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments
 
 
@@ -32,23 +33,25 @@ class Step(NamedTuple):
     labelled: Part
     unlabelled: Part
     targets: torch.Tensor
+    runners_up: torch.Tensor  # A second label for each row,
+    doubts: torch.Tensor  # and the share of the row's weight that goes to it.
     partners: torch.Tensor  # For mixup: one for each view of each labelled row.
     own_share: float
 
 
 @dataclass
 class PairedBatches:
-    """The training loader. `targets` holds each entry's label id, UNLABELLED or LEFT_OUT, and may change by epoch."""
+    """The training loader. The split may change from one epoch to the next."""
 
     passages: Passages
-    targets: np.ndarray
+    split: Split
     markers: str
     args: SSLRETrainingArguments
     epoch: int = 0
     skipped: int = 0
 
     def __post_init__(self) -> None:
-        self.dataset = np.flatnonzero(self.targets >= 0)  # The Trainer reports its length.
+        self.dataset = np.flatnonzero(self.split.targets >= 0)  # The Trainer reports its length.
         self.steps = math.ceil(len(self.dataset) / (self.args.per_device_train_batch_size * self.args.world_size))
 
     def __len__(self) -> int:
@@ -72,7 +75,7 @@ class PairedBatches:
 
     @property
     def labelled_a_step(self) -> float:
-        return float((self.targets >= 0).sum()) / self.steps
+        return float((self.split.targets >= 0).sum()) / self.steps
 
     def pack(self, entries: np.ndarray) -> dict[str, Any]:
         options = packing_options(self.args.device, self.args.bf16 or self.args.fp16)
@@ -81,7 +84,9 @@ class PairedBatches:
     def plan(self) -> tuple[list[list[np.ndarray]], list[list[np.ndarray]]]:
         """For each step of this epoch, the labelled and the unlabelled entries, grouped by encoder pass."""
         random = self.random()
-        labelled, unlabelled = (np.flatnonzero(mask) for mask in (self.targets >= 0, self.targets == UNLABELLED))
+        labelled, unlabelled = (
+            np.flatnonzero(mask) for mask in (self.split.targets >= 0, self.split.targets == UNLABELLED)
+        )
         labelled_passes = self._shuffled_passes(labelled, random)
         wanted = round(self.args.unlabelled_ratio * len(labelled)) if self.args.pseudo_weight else 0
         rounds = math.ceil(wanted / max(len(unlabelled), 1)) if self.args.cycle_unlabelled else 1
@@ -115,8 +120,8 @@ class _Epoch(Dataset):
         random = self.batches.random(step + 1)
         partners = random.permutation(len(labelled.entries) * self.batches.args.labelled_views)
         share = random.beta(1, 1)
-        targets = self.batches.targets[labelled.entries.numpy()]
-        return Step(labelled, unlabelled, torch.tensor(targets), torch.tensor(partners), max(share, 1 - share))
+        targets, runners_up, doubts = (torch.tensor(values[labelled.entries.numpy()]) for values in self.batches.split)
+        return Step(labelled, unlabelled, targets, runners_up, doubts, torch.tensor(partners), max(share, 1 - share))
 
     def _part(self, passes: list[np.ndarray]) -> Part:
         args = self.batches.args

@@ -14,12 +14,12 @@ from hf_sslre.data.rows import Row, brief
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.processes import from_first
-from hf_sslre.selection.described import Described
 from hf_sslre.selection.entailment import Entailment
 from hf_sslre.selection.entries import UNLABELLED, Entries, bare_rows
 from hf_sslre.selection.evidence import Evidence
 from hf_sslre.selection.judge import Judge
 from hf_sslre.selection.outputs import shared_outputs
+from hf_sslre.selection.second_opinion import SecondOpinion
 from hf_sslre.training.arguments import SSLRETrainingArguments
 from hf_sslre.training.checkpoints import MANIFEST, open_sealed, seal, writing
 from hf_sslre.training.setup import fitting_processor, new_model
@@ -60,17 +60,18 @@ def judge_for(
     descriptions: Mapping[str, str] | None,
     cache_dir: Path | None = None,
 ) -> Judge:
-    described = None
+    """Entailment is asked at once, so that a model that cannot be had stops the run before the warm-up."""
+    ask = None
     if descriptions is not None:
         ask = Entailment(descriptions, args.entailment_model, args.device, not args.disable_tqdm, cache_dir)
-        described = Described(entries, ask)
-        if described.undescribed:
-            logger.warning("No description for %s: judged from the labels alone.", brief(described.undescribed))
-        # Asked now, so that a model that cannot be had stops the run before the warm-up. The answers are cached.
-        described.entailment(entries.given[entries.labelled])
     elif args.selection == "entailment":
         raise SSLREError("selection by entailment needs descriptions")
-    return Judge(entries, args.selection, described, args.neighbours, args.quota_quantile, args.seed)
+    opinion = SecondOpinion(entries, ask, args.read_wording and args.selection == "evidence")
+    if args.process_index == 0 and opinion.undescribed:
+        logger.warning("No description for %s: judged from the labels alone.", brief(opinion.undescribed))
+    if args.process_index == 0 and opinion.reads_wording:
+        logger.info("The labels follow the entity pair, as distant ones do, so the wording is judged too.")
+    return Judge(entries, opinion, args.selection, args.neighbours, args.quota_quantile, args.seed)
 
 
 def first_selection(

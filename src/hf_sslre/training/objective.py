@@ -18,7 +18,7 @@ class Objective:
         self.batches = batches
         self.args = args = batches.args
         self.curriculum = Curriculum(
-            len(batches.targets), model.config.num_labels, args.confidence, args.curriculum, args.device
+            len(batches.passages), model.config.num_labels, args.confidence, args.curriculum, args.device
         )
 
     def __call__(self, wrapped: nn.Module, step: Step, progress: float) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
@@ -38,7 +38,9 @@ class Objective:
         logits = assembled(output.logits[:own_rows], places, len(targets))
         # Steps hold whole sentences and differ in size; dividing by the mean size weighs all rows alike.
         size = self.batches.labelled_a_step
-        wrong = functional.cross_entropy(logits, targets, reduction="sum", label_smoothing=args.label_smoothing_factor)
+        first, second = (functional.one_hot(ids, logits.shape[1]).float() for ids in (step.targets, step.runners_up))
+        shares = first.lerp(second, step.doubts[:, None]).repeat(args.labelled_views, 1)
+        wrong = functional.cross_entropy(logits, shares, reduction="sum", label_smoothing=args.label_smoothing_factor)
         terms = {"classifier_loss": wrong / (size * args.labelled_views)}
         loss = args.classifier_weight * terms["classifier_loss"]
         if args.contrast_weight:

@@ -18,6 +18,7 @@ from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.processes import from_first
 from hf_sslre.selection.entries import UNLABELLED, Entries, bare_rows
 from hf_sslre.selection.evidence import Evidence
+from hf_sslre.selection.split import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.calibration import calibrate, compatible_labels, negative_shift
@@ -110,7 +111,7 @@ class SSLRETrainer(EvaluatingTrainer):
             folder = last_checkpoint(Path(args.output_dir)) if resume is True else Path(resume) if resume else None
             saved = open_sealed(folder, run) if folder else {}
             self._select(run, saved, resume is True)
-            batches = PairedBatches(entries.passages, self._targets(), config.markers, args)
+            batches = PairedBatches(entries.passages, self._split(), config.markers, args)
             if saved:  # A later selection changes what is in the steps, not their number.
                 batches.steps = int(saved["steps"][0])
             config.compatible_labels = compatible_labels(entries)
@@ -137,22 +138,16 @@ class SSLRETrainer(EvaluatingTrainer):
         else:
             self.evidence = first_selection(self._judge, self.model, self.args, run, resume)
 
-    def _targets(self) -> np.ndarray:
-        targets = self.entries.given.copy()
-        labelled = self.entries.labelled
+    def _split(self) -> Split:
         if self.evidence is not None:
-            targets[labelled] = self.evidence.target
-        elif self.trusted is not None:
-            targets[labelled][~self.trusted[self.entries.row[labelled]]] = UNLABELLED
-        if (targets < 0).all():
-            raise SSLREError("no labelled row is trusted, so there is nothing to train on")
-        return targets
+            return Split.from_evidence(self.entries, self.evidence)
+        return Split.from_trusted(self.entries, self.trusted)
 
     def _run_epoch(self, model: Any, epoch: int, **kwargs: Any) -> None:
         if self.evidence is not None and self.args.reselect and epoch > self._judged_epoch:
             self.evidence, self._judged_epoch = weigh(self._judge, self.model, self.args), epoch
-            self.batches.targets = self._targets()
-            self.objective.curriculum.forget(torch.from_numpy(self.batches.targets != UNLABELLED))
+            self.batches.split = self._split()
+            self.objective.curriculum.forget(torch.from_numpy(self.batches.split.targets != UNLABELLED))
         super()._run_epoch(model=model, epoch=epoch, **kwargs)
 
     def checkpoint_arrays(self) -> dict[str, np.ndarray]:
@@ -161,7 +156,7 @@ class SSLRETrainer(EvaluatingTrainer):
 
     def summary(self) -> dict[str, Any] | None:
         """The settings used, and what became of each relation's rows. None before training."""
-        return None if self.batches is None else summarise(self.entries, self.batches.targets, self._settings)
+        return None if self.batches is None else summarise(self.entries, self.batches.split.targets, self._settings)
 
     def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
         super()._save(output_dir, state_dict)

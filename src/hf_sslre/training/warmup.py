@@ -9,6 +9,7 @@ from torch import nn
 from transformers.trainer_utils import IntervalStrategy, SaveStrategy
 
 from hf_sslre.selection.entries import LEFT_OUT, Entries
+from hf_sslre.selection.split import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.checkpoints import last_checkpoint, open_sealed
@@ -27,7 +28,7 @@ def warm_up(
     args.learning_rate = args.rate_for(model.config.text_config)
     targets = np.full(len(entries), LEFT_OUT)
     targets[entries.distinct] = entries.given[entries.distinct]
-    batches = PairedBatches(entries.passages, targets, model.config.markers, args)
+    batches = PairedBatches(entries.passages, Split.certain(targets), model.config.markers, args)
     args.num_train_epochs = args.warmup_epochs or epochs_for(len(batches), _WANTED_STEPS, 1, 3)
     if main_args.max_steps > 0:
         # A run that is cut short to try it out should not wait for a whole warm-up.

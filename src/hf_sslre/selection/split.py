@@ -1,0 +1,39 @@
+"""What each entry is trained as."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_sslre.errors import SSLREError
+from hf_sslre.selection.entries import UNLABELLED, Entries
+from hf_sslre.selection.evidence import Evidence
+
+
+class Split(NamedTuple):
+    targets: np.ndarray  # A label id, UNLABELLED or LEFT_OUT.
+    runners_up: np.ndarray  # A second label,
+    doubts: np.ndarray  # and the share of the entry's weight that goes to it.
+
+    @classmethod
+    def certain(cls, targets: np.ndarray) -> "Split":
+        return cls(targets, targets.copy(), np.zeros(len(targets), np.float32))
+
+    @classmethod
+    def from_trusted(cls, entries: Entries, trusted: np.ndarray | None) -> "Split":
+        """The given labels of the trusted rows; of all rows if None."""
+        targets = entries.given.copy()
+        if trusted is not None:
+            targets[entries.labelled][~trusted[entries.row[entries.labelled]]] = UNLABELLED
+        if (targets < 0).all():
+            raise SSLREError("no labelled row is trusted, so there is nothing to train on")
+        return cls.certain(targets)
+
+    @classmethod
+    def from_evidence(cls, entries: Entries, evidence: Evidence) -> "Split":
+        """A distant label shares its weight with the negative label, as far as its sentence seems not to state it."""
+        split = cls.certain(np.concatenate([evidence.target, entries.given[entries.labelled.stop :]]))
+        shared = np.flatnonzero(~np.isnan(evidence.stated))
+        flagged, stated = evidence.flagged[shared], evidence.stated[shared]
+        split.runners_up[shared] = np.where(flagged, evidence.given[shared], entries.negative_id or 0)
+        split.doubts[shared] = np.where(flagged, stated, 1 - stated)
+        return split

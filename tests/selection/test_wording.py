@@ -1,0 +1,47 @@
+import random
+
+import numpy as np
+import pytest
+import tiny
+
+from hf_sslre import SSLREProcessor
+from hf_sslre.model.running import Outputs
+from hf_sslre.selection.entries import Entries
+from hf_sslre.selection.judge import Judge
+from hf_sslre.selection.second_opinion import SecondOpinion
+from hf_sslre.selection.split import Split
+from hf_sslre.selection.wording import labelled_by_pair
+
+
+def corpus(by_pair):
+    """A third of the pairs are related, and 70% of their sentences say so."""
+    draw = random.Random(0)
+    rows = []
+    for number in range(1500):
+        pair = draw.randrange(150)
+        stated = pair < 50 and draw.random() < 0.7
+        phrase = draw.choice(["was born in", "is a native of"] if stated else ["flew to", "wrote about"])
+        label = "born_in" if (pair < 50 if by_pair else stated) else "NA"
+        rows.append(
+            tiny.make_row(f"H{pair} {phrase} T{pair} , {number}", f"H{pair}", f"T{pair}", label) | {"stated": stated}
+        )
+    return Entries.from_rows(rows, ["NA", "born_in"], 0, SSLREProcessor(tiny.make_tokenizer()))
+
+
+@pytest.mark.parametrize("by_pair", [True, False])
+def test_labels_that_follow_the_pair_are_recognised(by_pair):
+    assert labelled_by_pair(corpus(by_pair)) == by_pair
+
+
+def test_wording_finds_unstated_labels_that_the_model_believes():
+    entries = corpus(by_pair=True)
+    memorised = (5 * np.eye(2)[entries.given] + np.random.default_rng(0).normal(size=(1500, 2)) / 5).astype(np.float32)
+    evidence = Judge(entries, SecondOpinion(entries))(Outputs(memorised, memorised))
+    stated = np.array([row["stated"] for row in entries.rows])
+    assert evidence.target.tolist() == evidence.suggested.tolist() == stated.astype(int).tolist()
+
+    split = Split.from_evidence(entries, evidence)
+    shared = split.doubts > 0
+    assert (split.runners_up == 1 - split.targets)[shared].all()
+    assert (split.doubts < 0.5).all()
+    assert shared.sum() == (entries.given == 1).sum() - 3
