@@ -117,6 +117,8 @@ class SSLREForRelationExtraction(PreTrainedModel):
     def activation_checkpointing_enable(
         self, activation_checkpointing_kwargs: Mapping[str, Any] | None = None, **kwargs: Any
     ) -> None:
+        if not self.encoder.supports_gradient_checkpointing:
+            raise ModelError(f"Transformers has no activation checkpointing for {self.encoder.config.model_type}")
         replay = {"use_reentrant": False, "context_fn": partial(replaying_rates, self.encoder)}
         super().activation_checkpointing_enable({**(activation_checkpointing_kwargs or {}), **replay}, **kwargs)
 
