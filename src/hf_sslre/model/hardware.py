@@ -1,8 +1,13 @@
 """Settings that follow from the device."""
 
+import ctypes
+import platform
+from functools import cache
 from typing import Any
 
 import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def has_fast_bf16(device: torch.device) -> bool:
@@ -20,3 +25,12 @@ def packing_options(device: torch.device, half_precision: bool) -> dict[str, Any
 def tokens_in_a_batch(device: torch.device) -> int:
     """For prediction: what stays in a CPU's cache, or what fills a GPU."""
     return 1024 if device.type == "cpu" else 32768
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """glibc hands a step's activations back to the system, and the next step pays to fault each page in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from .hardware import has_fast_bf16, packing_options, tokens_in_a_batch
+from .hardware import has_fast_bf16, packing_options, reuse_freed_memory, tokens_in_a_batch
 from .packing import pack
 from .passages import Passages
 from .processing_sslre import moved
@@ -47,6 +47,7 @@ def run_model(
     logits = torch.zeros(len(pairs), config.num_labels, device=device)
     embeddings = torch.zeros(len(pairs), config.projection_size, device=device)
     rank, processes = share
+    reuse_freed_memory()
     was_training = model.training
     model.eval()
     with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=bf16):

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from hf_sslre.model.hardware import packing_options
+from hf_sslre.model.hardware import packing_options, reuse_freed_memory
 from hf_sslre.model.packing import pack
 from hf_sslre.model.passages import Passages
 from hf_sslre.selection.entries import UNLABELLED
@@ -58,6 +58,7 @@ class PairedBatches:
         return self.steps
 
     def __iter__(self) -> Iterator[Step]:
+        reuse_freed_memory()
         skipped, self.skipped = self.skipped, 0
         loader = DataLoader(
             _Epoch(self),

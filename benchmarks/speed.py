@@ -1,0 +1,148 @@
+"""Rows a second, beside the stock baselines: the same rows, encoder and process, tokenising included.
+
+    python -m benchmarks.speed --tasks TASKS
+"""
+
+import argparse
+import os
+import random
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from benchmarks.stock import Recipe, Stock
+from hf_sslre import SSLRETrainer, SSLRETrainingArguments
+from hf_sslre.data.reading import read_rows
+from hf_sslre.data.rows import Row
+from hf_sslre.inference.predictor import Predictor
+from hf_sslre.model.hardware import has_fast_bf16, reuse_freed_memory
+from hf_sslre.training.setup import CPU_ENCODER
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+WORKS = ["train", "predict", "whole", "onnx"]
+
+
+def seconds(work: Callable[..., Any], *arguments: Any) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    if DEVICE.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def whole_sentences(rows: list[Row], count: int) -> list[Row]:
+    """About `count` rows, with every pair of the sentences drawn; all rows for 0."""
+    texts = sorted({row["text"] for row in rows})
+    share = min(count / len(rows), 1) if count else 1
+    chosen = set(random.Random(0).sample(texts, round(len(texts) * share)))
+    return [row for row in rows if row["text"] in chosen]
+
+
+class Comparison:
+    def __init__(self, task: str, rows: list[Row], options: argparse.Namespace, scratch: str) -> None:
+        self.task, self.options, self.scratch = task, options, scratch
+        self.labels = sorted({row["relation"] for row in rows})
+        self.rows = whole_sentences(rows, options.rows)
+        # Each row costs OpenNRE's recipe the same, so a few batches give its rate.
+        self.few = self.rows[: 2 * options.batch_size]
+        self.tuned = Recipe(tuned=True, batch_size=options.batch_size)
+
+    def stock(self, recipe: Recipe) -> Stock:
+        return Stock(self.options.encoder, self.labels, recipe, DEVICE)
+
+    def trainer(self, rows: Sequence[Row], **settings: Any) -> SSLRETrainer:
+        quiet = {"save_strategy": "no", "disable_tqdm": True, "per_device_train_batch_size": self.options.batch_size}
+        args = SSLRETrainingArguments(self.scratch, **quiet, **settings)
+        return SSLRETrainer(self.options.encoder, args, train_dataset=rows)
+
+    def stock_rates(self, method: str, variants: list[Recipe]) -> tuple[float, float]:
+        """Of the fastest tuned variant, and of OpenNRE's recipe."""
+        trial = sorted(self.rows, key=lambda row: len(row["text"]))[len(self.rows) // 2 :][: len(self.few)]
+        runs = [getattr(self.stock(recipe), method) for recipe in variants]
+        best = min(runs, key=lambda run: min(seconds(run, trial) for _ in range(2)))
+        opennre = getattr(self.stock(replace(self.tuned, tuned=False)), method)
+        opennre(self.few[:8])
+        return len(self.rows) / seconds(best, self.rows), len(self.few) / seconds(opennre, self.few)
+
+    def train(self) -> None:
+        rates = self.stock_rates("train_epoch", [replace(self.tuned, attention=name) for name in ("eager", "sdpa")])
+        self.trainer(self.rows, method="supervised", max_steps=2).train()
+        trainer = self.trainer(self.rows, method="supervised", num_train_epochs=1)
+        elapsed = seconds(trainer.train)
+        self.report("supervised epoch", elapsed, rates, f"{self.useful_flops(trainer) / elapsed / peak_flops():.0%}")
+        if "whole" in self.options.works and self.task == "nyt":
+            # The epochs that the whole task gets by default; a sample alone would be given more.
+            whole = self.trainer(self.rows, warmup_epochs=1, num_train_epochs=2)
+            self.report("whole `sslre` run, against 3 plain epochs", seconds(whole.train), [rate / 3 for rate in rates])
+
+    def predict(self) -> None:
+        sizes = (16, 64) if DEVICE.type == "cpu" else (256, 1024)
+        rates = self.stock_rates("predict", [Recipe(True, name, size) for name in ("eager", "sdpa") for size in sizes])
+        trainer = self.trainer(self.rows)
+        trainer.save_model()
+        predictor = Predictor(self.scratch)
+        pipeline = transformers.pipeline("relation-extraction", model=self.scratch)
+        ways: dict[str, Callable[[list[Row]], Any]] = {
+            "`Predictor`": lambda rows: list(predictor.predict(rows)),
+            "pipeline": pipeline,
+            "`Trainer.predict`": trainer.predict,
+        }
+        if "onnx" in self.options.works and DEVICE.type == "cpu":
+            from hf_sslre.inference.export import export_onnx
+
+            export_onnx(self.scratch, Path(self.scratch, "int8"), int8=True)
+            int8 = Predictor(Path(self.scratch, "int8"))
+            ways["ONNX int8"] = lambda rows: list(int8.predict(rows))
+        for name, way in ways.items():
+            latency = min(seconds(way, self.rows[:1]) for _ in range(5))
+            self.report(f"prediction, {name}", seconds(way, self.rows), rates, f"{1000 * latency:.0f} ms for one row")
+
+    def useful_flops(self, trainer: SSLRETrainer) -> float:
+        """Of the encoder's dense layers, forward and backward. The last feed-forward block sees only the markers."""
+        config, passages = trainer.model.config.text_config, trainer.entries.passages
+        attention, feed_forward = 4 * config.hidden_size**2, 2 * config.hidden_size * config.intermediate_size
+        text, markers = len(passages.tokens), 2 * len(passages)
+        return 6 * ((text + markers) * config.num_hidden_layers * (attention + feed_forward) - text * feed_forward)
+
+    def report(self, work: str, elapsed: float, stock: Sequence[float], note: str = "") -> None:
+        ours, (tuned, opennre) = len(self.rows) / elapsed, stock
+        cells = [work, self.task, len(self.rows), *(f"{rate:.1f}" for rate in (ours, tuned, opennre))]
+        print("|", " | ".join(map(str, [*cells, f"{ours / tuned:.2f}x", f"{ours / opennre:.1f}x", note])), "|", flush=True)
+
+
+def peak_flops() -> float:
+    size = 1024 if DEVICE.type == "cpu" else 8192
+    matrix = torch.randn(size, size, device=DEVICE, dtype=torch.bfloat16 if has_fast_bf16(DEVICE) else torch.float32)
+    return 2 * size**3 / min(seconds(torch.mm, matrix, matrix) for _ in range(10))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", type=Path, default=Path(os.environ.get("SSLRE_DATA", "."), "..", "tasks"))
+    parser.add_argument("--only", nargs="+", default=["nyt", "semeval"], metavar="TASK")
+    parser.add_argument("--works", nargs="+", default=WORKS, choices=WORKS)
+    parser.add_argument("--encoder", default=CPU_ENCODER)
+    parser.add_argument("--rows", type=int, default=1600 if DEVICE.type == "cpu" else 0, help="0 for the whole task")
+    parser.add_argument("--batch-size", type=int, default=32 if DEVICE.type == "cpu" else 256)
+    options = parser.parse_args()
+    transformers.logging.disable_progress_bar()
+    reuse_freed_memory()  # The baselines get this too.
+    print(f"{DEVICE}, {torch.get_num_threads()} threads, bf16 {has_fast_bf16(DEVICE)}, {peak_flops() / 1e9:.0f} GFLOP/s")
+    print("| work | task | rows | ours | tuned stock | OpenNRE | to tuned | to OpenNRE | share of peak, latency |")
+    for task in options.only:
+        with tempfile.TemporaryDirectory() as scratch:
+            comparison = Comparison(task, list(read_rows(options.tasks / task / "train.jsonl")), options, scratch)
+            if "train" in options.works:
+                comparison.train()
+            if "predict" in options.works:
+                comparison.predict()
+
+
+if __name__ == "__main__":
+    main()
