@@ -72,13 +72,11 @@ class Entailment:
         model: str = DEFAULT_ENTAILMENT_MODEL,
         device: torch.device | None = None,
         progress: bool = True,
-        cache_dir: Path | None = None,
     ) -> None:
         self.descriptions = descriptions
         self.name = model
         self.device = device or torch.device("cpu")
         self.progress = progress
-        self.cache_dir = cache_dir
 
     def __call__(self, rows: Sequence[Row], relations: Sequence[str]) -> np.ndarray:
         """The probability that each row's sentence entails its relation."""
@@ -140,7 +138,7 @@ class Entailment:
         # A model in a folder can be retrained in place, so its files are part of its name.
         files = sorted(Path(self.name).glob("*")) if Path(self.name).is_dir() else []
         identity = json.dumps([self.name, [(file.name, file.stat().st_mtime_ns) for file in files]])
-        folder = cached_assets_path("hf_sslre", "entailment", assets_dir=self.cache_dir)
+        folder = cached_assets_path("hf_sslre", "entailment")
         path = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.db"
         try:
             with closing(sqlite3.connect(path, timeout=60)) as cache, cache:

@@ -37,7 +37,6 @@ def judge_labels(
     model: str | Path | SSLREForRelationExtraction | None = None,
     descriptions: Mapping[str, str] | None = None,
     negative_label: str | None = None,
-    cache_dir: Path | None = None,
     **settings: Any,
 ) -> Evidence:
     """Judge every label, after a warm-up of `encoder` or with a trained `model`. `settings` are training arguments."""
@@ -50,7 +49,7 @@ def judge_labels(
             model = load(model) if trained else new_model(encoder, rows, negative_label, args)
         config = model.to(args.device).config
         entries = Entries.from_rows(rows, config.labels, config.negative_id, fitting_processor(model, None, args))
-        judge = judge_for(entries, args, descriptions, cache_dir)
+        judge = judge_for(entries, args, descriptions)
         return weigh(judge, model, args) if trained else first_selection(judge, model, args, {})
 
 
@@ -63,7 +62,7 @@ def judge_for(
     """Entailment is asked at once, so that a model that cannot be had stops the run before the warm-up."""
     ask = None
     if descriptions is not None:
-        ask = Entailment(descriptions, args.entailment_model, args.device, not args.disable_tqdm, cache_dir)
+        ask = Entailment(descriptions, args.entailment_model, args.device, not args.disable_tqdm)
     elif args.selection == "entailment":
         raise SSLREError("selection by entailment needs descriptions")
     opinion = SecondOpinion(entries, ask, args.read_wording and args.selection == "evidence")
