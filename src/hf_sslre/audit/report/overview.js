@@ -73,8 +73,6 @@ function showHistogram() {
     const properties = { title, ariaLabel: title, onclick: () => jumpTo({ bin, status: "all" }) };
     byId("histogram").append(element("button", properties, part("flagged", flagged[bin]), part("trusted", trusted[bin])));
   });
-  byId("axis-low").textContent = summary.label_free ? "0: typical" : "0: looks right";
-  byId("axis-high").textContent = summary.label_free ? "1: unusual" : "1: looks wrong";
 }
 
 showHeadline();
