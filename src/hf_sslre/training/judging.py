@@ -57,7 +57,6 @@ def judge_for(
     entries: Entries,
     args: SSLRETrainingArguments,
     descriptions: Mapping[str, str] | None,
-    cache_dir: Path | None = None,
 ) -> Judge:
     """Entailment is asked at once, so that a model that cannot be had stops the run before the warm-up."""
     ask = None
