@@ -25,6 +25,8 @@ class Evidence:
     vectors: np.ndarray  # [entries, width] of unit length.
     # For a distant label, the chance that its sentence states it. Else NaN.
     stated: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    # The log odds that the label is wrong, from neighbours and classifier alone.
+    label_odds: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in ARRAY_NAMES}

@@ -37,8 +37,8 @@ class Judge:
     quota_quantile: float = 0.8
     seed: int = 0
 
-    def __call__(self, outputs: Outputs) -> Evidence:
-        """`outputs` has a row for each labelled mention: `entries.first_of_mention`."""
+    def __call__(self, outputs: Outputs, earlier: Evidence | None = None) -> Evidence:
+        """`outputs` has a row for each labelled mention: `entries.first_of_mention`. `earlier` is the last verdict."""
         entries = self.entries
         mention, given = entries.mention[entries.labelled], entries.given[entries.labelled]
         vectors = unit_length(outputs.embeddings)
@@ -52,7 +52,7 @@ class Judge:
         rivals = np.where(carried, -1, support)
         rival, vote = rivals.argmax(axis=1)[mention], share_of_given(entries, votes)
 
-        odds = wrong_label_odds(entries, votes, support)
+        odds = label_odds = wrong_label_odds(entries, votes, support, earlier and earlier.label_odds)
         entailment = self.second_opinion.entailment
         replacement, stated = np.full(len(given), UNLABELLED), np.full(len(given), np.nan)
         if self.rule == "evidence":
@@ -85,6 +85,7 @@ class Judge:
                 "suggested": np.where(flagged, better, given),
                 "target": target,
                 "stated": np.where(protected, np.nan, stated).astype(np.float32),
+                "label_odds": label_odds,
                 "vote": vote,
                 "probability": share_of_given(entries, probabilities),
                 "entailment": entailment,

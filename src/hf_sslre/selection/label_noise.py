@@ -14,10 +14,13 @@ _LEAST_KAPPA = 0.05
 _TINY = 1e-12
 
 
-def wrong_label_odds(entries: Entries, votes: np.ndarray, support: np.ndarray) -> np.ndarray:
+def wrong_label_odds(
+    entries: Entries, votes: np.ndarray, support: np.ndarray, earlier: np.ndarray | None = None
+) -> np.ndarray:
     """For each labelled entry, the log odds that its label is wrong. As many are positive as seem to be wrong.
 
-    `votes` and `support` are [mentions, labels]; `support` also holds the classifier's opinion.
+    `votes` and `support` are [mentions, labels]; `support` also holds the classifier's opinion. `earlier` is the last
+    result, if the model has been trained further since.
     """
     mention, given = entries.mention[entries.labelled], entries.given[entries.labelled]
     rate, confusion = estimate_noise(entries, votes)
@@ -26,6 +29,9 @@ def wrong_label_odds(entries: Entries, votes: np.ndarray, support: np.ndarray) -
     by_noise = (rivals @ confusion)[mention, given]
     # How much of the support for this label would noise alone explain?
     odds = np.log(by_noise + _TINY) - np.log(share_of_given(entries, support) + _TINY)
+    if earlier is not None:
+        # The model now knows more, but has also memorised the wrong labels that were kept. That would hide them.
+        odds, rate = (odds + earlier) / 2, (earlier[entries.distinct] > 0).mean()
     return odds - np.quantile(odds[entries.distinct], 1 - rate)
 
 

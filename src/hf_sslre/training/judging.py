@@ -50,7 +50,14 @@ def judge_labels(
         config = model.to(args.device).config
         entries = Entries.from_rows(rows, config.labels, config.negative_id, fitting_processor(model, None, args))
         judge = judge_for(entries, args, descriptions)
-        return weigh(judge, model, args) if trained else first_selection(judge, model, args, {})
+        if trained:
+            return weigh(judge, model, args)
+        evidence = first_selection(judge, model, args, {})
+        if not (args.reselect and evidence.flagged.any()):
+            return evidence
+        # A model that learns from the trusted labels alone is a sharper judge of the rest.
+        warm_up(model, entries, args, {}, leave_out=np.flatnonzero(evidence.flagged))
+        return weigh(judge, model, args, evidence)
 
 
 def judge_for(
@@ -104,13 +111,15 @@ def first_selection(
     return evidence
 
 
-def weigh(judge: Judge, model: SSLREForRelationExtraction, args: SSLRETrainingArguments) -> Evidence:
+def weigh(
+    judge: Judge, model: SSLREForRelationExtraction, args: SSLRETrainingArguments, earlier: Evidence | None = None
+) -> Evidence:
     entries = judge.entries
     progress = None if args.disable_tqdm else "Judging labels"
     outputs = shared_outputs(model, entries.passages, entries.first_of_mention, bf16=args.bf16, progress=progress)
     if not np.isfinite(outputs.logits).all():
         raise SSLREError("the model's outputs are not finite: lower the learning rate")
-    evidence = judge(outputs)
+    evidence = judge(outputs, earlier)
     if args.process_index == 0:
         logger.info(
             "Of %d labels, %d are kept, %d replaced and %d set aside as unlabelled text.",

@@ -21,13 +21,20 @@ _WANTED_STEPS = 120
 
 
 def warm_up(
-    model: nn.Module, entries: Entries, main_args: SSLRETrainingArguments, run: dict[str, Any], resume: bool = False
+    model: nn.Module,
+    entries: Entries,
+    main_args: SSLRETrainingArguments,
+    run: dict[str, Any],
+    resume: bool = False,
+    leave_out: np.ndarray | None = None,
 ) -> None:
     """Train `model` in place. Copies are left out, or they would vouch for each other through the model."""
     args = _warm_up_arguments(main_args)
     args.learning_rate = args.rate_for(model.config.text_config)
     targets = np.full(len(entries), LEFT_OUT)
     targets[entries.distinct] = entries.given[entries.distinct]
+    if leave_out is not None:
+        targets[leave_out] = LEFT_OUT
     batches = PairedBatches(entries.passages, Split.certain(targets), model.config.markers, args)
     args.num_train_epochs = args.warmup_epochs or epochs_for(len(batches), _WANTED_STEPS, 1, 3)
     if main_args.max_steps > 0:
