@@ -2,7 +2,23 @@
 
 import importlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from hf_sslre import registration as registration
+
+if TYPE_CHECKING:
+    from hf_sslre.audit.labels import audit_labels as audit_labels
+    from hf_sslre.data.loading import load_relations as load_relations
+    from hf_sslre.errors import SSLREError as SSLREError
+    from hf_sslre.inference.onnx_export import export_onnx as export_onnx
+    from hf_sslre.inference.pipeline import RelationExtractionPipeline as RelationExtractionPipeline
+    from hf_sslre.inference.predictor import Predictor as Predictor
+    from hf_sslre.inference.triples import extract_triples as extract_triples
+    from hf_sslre.model.configuration_sslre import SSLREConfig as SSLREConfig
+    from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction as SSLREForRelationExtraction
+    from hf_sslre.model.processing_sslre import SSLREProcessor as SSLREProcessor
+    from hf_sslre.training.arguments import SSLRETrainingArguments as SSLRETrainingArguments
+    from hf_sslre.training.trainer import SSLRETrainer as SSLRETrainer
 
 __version__ = "0.1.0"
 
@@ -19,6 +35,9 @@ _MODULE_OF = {
     "SSLRETrainer": "training.trainer",
     "audit_labels": "audit.labels",
     "Predictor": "inference.predictor",
+    "RelationExtractionPipeline": "inference.pipeline",
+    "extract_triples": "inference.triples",
+    "export_onnx": "inference.onnx_export",
 }
 
 __all__ = ["METRIC_PATH", *_MODULE_OF]

@@ -10,7 +10,6 @@ from hf_sslre.errors import SSLREError
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.errors import ModelError
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
-from hf_sslre.model.processing_sslre import SSLREProcessor
 
 _ADVICE = "name the folder that `hf-sslre train` or `hf-sslre export` wrote, or such a model on the Hub"
 
@@ -19,9 +18,7 @@ def load_model(name: StrPath) -> Any:
     """The model in a folder or on the Hub, with its `tokenizer`."""
     stored_config(name, _ADVICE)
     try:
-        model = SSLREForRelationExtraction.from_pretrained(name)
-        model.tokenizer = SSLREProcessor.from_pretrained(name).tokenizer
-        return model
+        return SSLREForRelationExtraction.from_pretrained(name)
     except ModelError as error:
         raise SSLREError(f"{name}: {error}") from None
     except SafetensorError as error:

@@ -14,7 +14,8 @@ from hf_sslre.inference.devices import choose_device
 from hf_sslre.inference.loading import load_model
 from hf_sslre.metrics.logits import score_logits
 from hf_sslre.model.chunks import chunks
-from hf_sslre.model.decisions import decide, holding_relations, probabilities
+from hf_sslre.model.decisions import decide, probabilities
+from hf_sslre.model.findings import check_threshold, found_relations
 from hf_sslre.model.processing_sslre import SSLREProcessor
 from hf_sslre.model.running import run_model
 from hf_sslre.processes import from_first, share, summed
@@ -57,7 +58,7 @@ class Predictor:
         elif device is not None:
             model = model.to(choose_device(device))
         self.model, self.config = model, model.config
-        self.processor = SSLREProcessor.for_config(model.tokenizer, model.config)
+        self.processor = SSLREProcessor.for_model(model)
         self.progress, self.shared = progress, shared
         self._running = {"bf16": _BF16[precision], "max_tokens": batch_tokens}
 
@@ -103,13 +104,10 @@ class Predictor:
                 replaced |= found
             scores = probabilities(logits, self.config)
             decided = decide(scores, self.config, threshold)
-            holding: dict[int, list[str]] = {}
-            places, label_ids = np.nonzero(holding_relations(scores, decided, self.config))
-            for index in np.argsort(-scores[places, label_ids], kind="stable"):
-                holding.setdefault(int(places[index]), []).append(labels[label_ids[index]])
+            holding = found_relations(scores, self.config, threshold)
             best = scores[np.arange(len(chunk)), decided].tolist()
             for place, (row, label_id) in enumerate(zip(chunk, decided.tolist(), strict=True)):
-                added = labels[label_id], round(best[place], 6), holding.get(place, [])
+                added = labels[label_id], round(best[place], 6), [labels[i] for i in holding.get(place, ())]
                 yield row | dict(zip(_ADDED_COLUMNS, added, strict=True))
 
     def _scored(self, rows: Iterable[Row]) -> Iterator[tuple[list[Row], np.ndarray]]:
@@ -120,8 +118,7 @@ class Predictor:
             done += len(chunk)
 
     def _check_threshold(self, threshold: float | None) -> None:
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise SSLREError(f"the threshold is a score from 0 to 1, not {threshold}")
+        check_threshold(threshold)
         if threshold is not None and self.config.negative_label is None:
             raise SSLREError("this model has no negative label to give a row below the threshold: filter on score")
 

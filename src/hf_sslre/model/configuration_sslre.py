@@ -1,5 +1,6 @@
 """What a saved relation extractor records about itself."""
 
+import copy
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
@@ -12,6 +13,16 @@ FORMAT_VERSION = 1
 # Encoders that read position ids and take a custom attention function. Others need inline markers and padding.
 PACKED_FAMILIES = ("bert", "roberta", "xlm-roberta", "distilbert", "modernbert")
 FAMILIES = (*PACKED_FAMILIES, "mpnet")
+
+# Where hf_sslre is not installed, these tell Transformers which of the saved files hold our classes.
+_REMOTE_CODE = {
+    "auto_map": {
+        "AutoConfig": "configuration_sslre.SSLREConfig",
+        "AutoModel": "modeling_sslre.SSLREForRelationExtraction",
+        "AutoProcessor": "processing_sslre.SSLREProcessor",
+    },
+    "custom_pipelines": {"relation-extraction": {"impl": "pipeline_sslre.PairPipeline", "pt": ["AutoModel"]}},
+}
 
 
 class SSLREConfig(PreTrainedConfig):
@@ -50,6 +61,9 @@ class SSLREConfig(PreTrainedConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format_version(self.format_version, "model")
+        if __name__.startswith("hf_sslre."):
+            # Or `pipeline` would demand trust_remote_code, and prefer the saved code to the installed one.
+            kwargs = {key: value for key, value in kwargs.items() if key not in _REMOTE_CODE}
         super().__post_init__(**kwargs)
         self.markers = checked_markers(self.markers, self.text_config)
         self.max_text_length = min(self.max_text_length, room_for_text(self.text_config))
@@ -67,13 +81,22 @@ class SSLREConfig(PreTrainedConfig):
 
     @classmethod
     def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
-        # Transformers would only warn, and give the model random weights.
-        if config_dict.get("model_type") != cls.model_type:
-            raise ModelError(
-                f"this is a {config_dict.get('model_type') or 'foreign'} model, not a trained relation extractor: "
-                "train on it with `hf-sslre train --encoder NAME` or SSLREForRelationExtraction.from_encoder"
-            )
+        check_model_type(config_dict.get("model_type"))
         return super().from_dict(config_dict, **kwargs)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | copy.deepcopy(_REMOTE_CODE)
+
+
+def check_model_type(model_type: str | None) -> None:
+    """Transformers would only warn, and give the model random weights."""
+    if not model_type:
+        raise ModelError("there is no model here: name the folder that `hf-sslre train` wrote")
+    if model_type != SSLREConfig.model_type:
+        raise ModelError(
+            f"this is a {model_type} model, not a trained relation extractor: "
+            "train on it with `hf-sslre train --encoder NAME` or SSLREForRelationExtraction.from_encoder"
+        )
 
 
 def check_format_version(version: int, what: str) -> None:

@@ -18,6 +18,7 @@ from .configuration_sslre import PACKED_FAMILIES, SSLREConfig, checked_markers, 
 from .dropout import dropout_rate, replaying_rates, use_cheap_dropout
 from .errors import ModelError
 from .packing import PADDING
+from .saving import SelfContainedModel
 
 _BERT_LAYERS = ("bert", "roberta", "xlm-roberta")
 
@@ -39,7 +40,7 @@ class SSLREOutput(ModelOutput):
     embeddings: torch.Tensor | None = None
 
 
-class SSLREForRelationExtraction(PreTrainedModel):
+class SSLREForRelationExtraction(SelfContainedModel):
     """Classifies the relation between two spans of a text. `SSLREProcessor` makes its inputs."""
 
     config_class = SSLREConfig
@@ -97,6 +98,7 @@ class SSLREForRelationExtraction(PreTrainedModel):
         )
         model = cls(config, pretrained)
         model.name_or_path = str(encoder)
+        model.load_companions(encoder, encoder_kwargs, card=False)
         return model.eval()
 
     def _init_weights(self, module: nn.Module) -> None:

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoConfig, AutoTokenizer, BatchFeature, ProcessorMixin
+from transformers import AutoConfig, AutoTokenizer, BatchFeature, PreTrainedConfig, ProcessorMixin
 
 from .configuration_sslre import SSLREConfig
+from .errors import ModelError
 from .packing import pack
 from .passages import Passages, tokenise
+
+HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 
 
 class PackedBatch(BatchFeature):
@@ -39,20 +42,30 @@ class SSLREProcessor(ProcessorMixin):
     def from_pretrained(cls, pretrained_model_name_or_path: str | Path, **kwargs: Any) -> "SSLREProcessor":
         """The processor of a trained model, or a new one for a plain encoder."""
         settings = {name: kwargs.pop(name) for name in ("markers", "max_text_length") if name in kwargs}
+        hub = {key: value for key, value in kwargs.items() if key in HUB_OPTIONS}
         # The model's configuration is the one record of these settings.
-        stored, _ = SSLREConfig.get_config_dict(pretrained_model_name_or_path, **kwargs)
+        stored, _ = SSLREConfig.get_config_dict(pretrained_model_name_or_path, **hub)
         if not stored:
             return super().from_pretrained(pretrained_model_name_or_path, **settings, **kwargs)
         if stored.get("model_type") == SSLREConfig.model_type:
             config = SSLREConfig.from_dict(stored | settings)
         else:
             config = SSLREConfig(text_config=AutoConfig.for_model(**stored), **settings)
-        tokenizer = AutoTokenizer.from_pretrained(pretrained_model_name_or_path, config=config.text_config, **kwargs)
-        return cls.for_config(tokenizer, config)
+        return cls.for_config(load_tokenizer(pretrained_model_name_or_path, config.text_config, **kwargs), config)
+
+    @classmethod
+    def for_model(cls, model: Any) -> "SSLREProcessor":
+        """The processor for a model in memory, around the tokenizer that it was loaded with."""
+        return cls.for_config(model.tokenizer, model.config)
 
     @classmethod
     def for_config(cls, tokenizer: Any, config: SSLREConfig) -> "SSLREProcessor":
+        if tokenizer is None:
+            raise ModelError("no tokenizer came with this model: save its encoder's tokenizer beside the weights")
         return cls(tokenizer, markers=config.markers, max_text_length=config.max_text_length)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"auto_map": {"AutoProcessor": "processing_sslre.SSLREProcessor"}}
 
     def __call__(self, rows: Mapping[str, Any] | Iterable[Mapping[str, Any]], **kwargs: Any) -> PackedBatch:
         """Tensors for one row, a list of rows or a slice of a `Dataset`. The model's outputs come in that order."""
@@ -66,6 +79,17 @@ class SSLREProcessor(ProcessorMixin):
 
     def tokenise(self, rows: Iterable[Mapping[str, Any]]) -> Passages:
         return tokenise(rows, self.tokenizer, self.max_text_length)
+
+
+def load_tokenizer(name: str | Path, encoder: PreTrainedConfig, **options: Any) -> Any:
+    """None if the model has no tokenizer files. Transformers would make one that knows no word."""
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, config=encoder, **options)
+    except ValueError:
+        if Path(name, options.get("subfolder", ""), "tokenizer.json").exists():
+            raise
+        return None
+    return tokenizer if len(tokenizer) > len(tokenizer.all_special_ids) + 1 else None
 
 
 def moved(inputs: Mapping[str, Any], device: str | torch.device, non_blocking: bool = True) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.calibration import calibrate, compatible_labels, negative_shift
 from hf_sslre.training.checkpoints import last_checkpoint, open_sealed
-from hf_sslre.training.evaluation import EvaluatingTrainer
+from hf_sslre.training.hub import PublishingTrainer
 from hf_sslre.training.judging import first_selection, judge_for, weigh
 from hf_sslre.training.loop import changed
 from hf_sslre.training.record import describe_run, settings_of, summarise, write_record
@@ -33,7 +33,7 @@ from hf_sslre.training.warmup import WARM_UP_FOLDER
 _WANTED_STEPS = 750
 
 
-class SSLRETrainer(EvaluatingTrainer):
+class SSLRETrainer(PublishingTrainer):
     """Trains a relation extractor on rows whose labels may be wrong.
 
     Args:
@@ -145,7 +145,7 @@ class SSLRETrainer(EvaluatingTrainer):
 
     def _run_epoch(self, model: Any, epoch: int, **kwargs: Any) -> None:
         if self.evidence is not None and self.args.reselect and epoch > self._judged_epoch:
-            self.evidence, self._judged_epoch = weigh(self._judge, self.model, self.args), epoch
+            self.evidence, self._judged_epoch = weigh(self._judge, self.model, self.args, self.evidence), epoch
             self.batches.split = self._split()
             self.objective.curriculum.forget(torch.from_numpy(self.batches.split.targets != UNLABELLED))
         super()._run_epoch(model=model, epoch=epoch, **kwargs)

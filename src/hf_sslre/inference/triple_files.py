@@ -1,0 +1,43 @@
+"""Write triples as JSON lines or CSV."""
+
+import codecs
+import csv
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from hf_sslre.data.writing import StrPath, open_output, write_rows
+from hf_sslre.inference.triples import Triple
+
+_COLUMNS = (
+    *("head", "relation", "tail", "score", "head_id", "tail_id", "head_type", "tail_type", "document"),
+    *("sentence", "sentence_score", "start", "end", "head_start", "head_end", "tail_start", "tail_end"),
+)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_triples(
+    triples: Iterable[Triple], path: StrPath | None, overwrite: bool = False, as_csv: bool = False
+) -> None:
+    """A name that ends in .csv also chooses CSV, which has a line for each supporting sentence."""
+    if not (as_csv or Path(path or "").name.lower().endswith((".csv", ".csv.gz"))):
+        write_rows(triples, path, overwrite)
+        return
+    with open_output(path, overwrite) as stream:
+        writer = csv.writer(codecs.getwriter("utf-8")(stream, "backslashreplace"))
+        writer.writerow(_COLUMNS)
+        writer.writerows(map(_as_text, line) for triple in triples for line in _lines(triple))
+
+
+def _lines(triple: Triple) -> Iterator[list[Any]]:
+    head, tail = triple["head"], triple["tail"]
+    details = [entity.get(key) for key in ("id", "type") for entity in (head, tail)]
+    for support in triple["sentences"]:
+        sentence = [support.get(key) for key in ("document", "text", "score", "start", "end")]
+        places = [*support["head"], *support["tail"]]
+        yield [head["name"], triple["relation"], tail["name"], triple["score"], *details, *sentence, *places]
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run such text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
