@@ -1,11 +1,15 @@
 """Work shared among the processes of `torchrun` or `accelerate launch`. With one process, these do nothing."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 import torch.distributed as dist
+
+from hf_sslre.errors import SSLREError
 
 T = TypeVar("T")
 
@@ -15,6 +19,27 @@ def share() -> tuple[int, int]:
     return (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)
 
 
+@contextmanager
+def together() -> Iterator[None]:
+    """Around an exchange: a process that is gone becomes a clear error in the others."""
+    try:
+        yield
+    except RuntimeError as error:
+        # Gloo's errors have no class of their own.
+        if share()[1] == 1 or not (isinstance(error, dist.DistError) or "gloo" in str(error)):
+            raise
+        raise SSLREError(
+            f"process {share()[0]} lost contact with another process, which died or did not answer in time: "
+            "look for the cause in the others' messages"
+        ) from error
+
+
+def limit_waiting(seconds: float) -> None:
+    """On the CPU, Transformers does not pass `ddp_timeout` on."""
+    if share()[1] > 1 and dist.get_backend() == "gloo":
+        dist.group.WORLD.set_timeout(timedelta(seconds=seconds))
+
+
 def summed(values: np.ndarray) -> np.ndarray:
     """The sum over processes. If each fills in its own rows and leaves zeros elsewhere, every row counts once."""
     if share()[1] == 1:
@@ -22,7 +47,8 @@ def summed(values: np.ndarray) -> np.ndarray:
     total = torch.tensor(
         values, device="cpu" if dist.get_backend() == "gloo" else torch.accelerator.current_accelerator()
     )
-    dist.all_reduce(total)
+    with together():
+        dist.all_reduce(total)
     return total.cpu().numpy()
 
 
@@ -31,22 +57,68 @@ def from_first(work: Callable[[], T]) -> T:
     rank, processes = share()
     if processes == 1:
         return work()
-    outcome: list = [None, None]
-    if rank == 0:
-        try:
-            outcome[0] = work()
-        except (ValueError, OSError) as error:
-            outcome[1] = error
-    dist.broadcast_object_list(outcome)
-    if outcome[1] is not None:
-        raise outcome[1]
-    return outcome[0]
+    with _outcome(work if rank == 0 else lambda: None) as outcome:
+        received = [outcome]
+        dist.broadcast_object_list(received)
+    return _results(received)[0]
+
+
+def from_each(work: Callable[[], T]) -> list[T]:
+    """Run `work` in every process. Every process gets all the results, or the first error."""
+    processes = share()[1]
+    if processes == 1:
+        return [work()]
+    with _outcome(work) as outcome:
+        received = [outcome] * processes
+        dist.all_gather_object(received, outcome)
+    return _results(received)
+
+
+def agreed(facts: dict[str, Any]) -> dict[str, Any]:
+    """`facts`, once they have proved to be the same in all processes. Each machine may read its own files."""
+    first, *others = from_each(lambda: facts)
+    for rank, other in enumerate(others, start=1):
+        if differing := [name for name in first if other.get(name) != first[name]]:
+            raise SSLREError(f"processes 0 and {rank} differ in {differing[0]}: give all the same files and settings")
+    return facts
+
+
+def take_first_weights(model: torch.nn.Module) -> None:
+    if share()[1] > 1:
+        for values in model.state_dict().values():
+            dist.broadcast(values, 0)
 
 
 def assembled(own: torch.Tensor, places: torch.Tensor, size: int) -> torch.Tensor:
     """Every process's rows in one tensor, with gradients. `places` says where this process's rows belong."""
     whole = own.new_zeros(size, *own.shape[1:]).index_copy(0, places, own)
     return whole if share()[1] == 1 else _SumOverProcesses.apply(whole)
+
+
+class _Failure(NamedTuple):
+    error: SSLREError
+
+
+@contextmanager
+def _outcome(work: Callable[[], Any]) -> Iterator[Any]:
+    """The result or the failure, to send to the others. They wait for one, so an error is raised only after that."""
+    try:
+        result = work()
+    except Exception as error:
+        # Not every error survives the journey.
+        foreign = SSLREError(f"process {share()[0]} failed: {type(error).__name__}: {error}")
+        with together():
+            yield _Failure(error if isinstance(error, SSLREError) else foreign)
+        raise
+    with together():
+        yield result
+
+
+def _results(outcomes: list[Any]) -> list[Any]:
+    for outcome in outcomes:
+        if isinstance(outcome, _Failure):
+            raise outcome.error
+    return outcomes
 
 
 class _SumOverProcesses(torch.autograd.Function):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import torch
+from accelerate.utils import parse_flag_from_env
 from transformers import PreTrainedConfig, TrainingArguments
 
 from hf_sslre.errors import SSLREError
@@ -149,7 +150,8 @@ class SSLRETrainingArguments(TrainingArguments):
         for name, (least, greatest) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not least <= value <= greatest:
                 raise SSLREError(f"{name} must be from {least:g} to {greatest:g}, not {value}")
-        if self.fsdp or self.deepspeed:
+        launched = any(parse_flag_from_env(f"ACCELERATE_USE_{kind}") for kind in ("FSDP", "DEEPSPEED"))
+        if self.fsdp or self.deepspeed or launched:
             raise SSLREError(SHARDING_REFUSED)
         self._suit_hardware()
         super().__post_init__()

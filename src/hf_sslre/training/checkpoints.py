@@ -1,74 +1,126 @@
-"""What a checkpoint holds beside the Trainer's own files, and which checkpoints can be resumed."""
+"""What a checkpoint holds beside the Trainer's own files, and which checkpoints can be resumed.
+
+Only the first process looks at the output folder, which other machines may be unable to see.
+"""
 
 import json
+import logging
 import re
-import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.configuration_sslre import FORMAT_VERSION, check_format_version
-from hf_sslre.processes import from_first
+from hf_sslre.processes import from_each, from_first
+from hf_sslre.training.drafts import Writer, discard, write_folder
+
+logger = logging.getLogger(__name__)
 
 MANIFEST = "sslre_checkpoint.json"
 _ARRAYS = "sslre_state.safetensors"
 
 
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    """Marks the folder as unfinished, and removes it if it cannot be written."""
-    from_first(lambda: (folder / MANIFEST).unlink(missing_ok=True))
-    try:
-        yield
-    except (OSError, RuntimeError, SafetensorError) as error:
-        if isinstance(error, RuntimeError) and "inline_container" not in str(error):  # That is torch.save failing.
-            raise
-        shutil.rmtree(folder, ignore_errors=True)
-        raise SSLREError(
-            f"cannot write {folder}; is the disk full? Earlier checkpoints are whole. ({error})"
-        ) from error
+def write_sealed(folder: Path, run: dict[str, Any], arrays: dict[str, np.ndarray], write: Writer) -> None:
+    """Save what `write` writes, our arrays, and a manifest of it all. `run` is what a resumed run must match."""
+
+    def write_all(draft: Path) -> None:
+        write(draft)
+        save_file({name: np.ascontiguousarray(values) for name, values in arrays.items()}, draft / _ARRAYS)
+        files = sorted(filter(Path.is_file, draft.iterdir()))
+        sizes = {file.name: file.stat().st_size for file in files}
+        manifest = {"format_version": FORMAT_VERSION, "run": run, "files": sizes}
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+
+    from_first(partial(write_folder, folder, write_all))
 
 
-def seal(folder: Path, run: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """Add our arrays, and last of all the manifest. A folder without one was cut short while it was being written."""
-    save_file({name: np.ascontiguousarray(values) for name, values in arrays.items()}, folder / _ARRAYS)
-    draft = folder / f"{MANIFEST}.draft"
-    sizes = {file.name: file.stat().st_size for file in folder.iterdir() if not file.name.startswith((MANIFEST, "."))}
-    draft.write_text(json.dumps({"format_version": FORMAT_VERSION, "run": run, "files": sizes}, indent=2))
-    draft.replace(folder / MANIFEST)
+def is_sealed(folder: Path) -> bool:
+    return from_first((folder / MANIFEST).exists)
 
 
 def open_sealed(folder: Path, run: dict[str, Any]) -> dict[str, np.ndarray]:
     """Our arrays, once the folder has proved to be whole and to come from the same rows and settings."""
+
+    def checked_arrays() -> dict[str, np.ndarray]:
+        _check_same_run(folder, _whole_manifest(folder)["run"], run)
+        logger.info("Resuming from %s.", folder)
+        return load_file(folder / _ARRAYS)
+
+    return from_first(checked_arrays)
+
+
+@contextmanager
+def reachable(folder: Path) -> Iterator[Path]:
+    """The first process's sealed folder; in a process that cannot see it, a temporary copy."""
+    manifest = from_first(partial(_whole_manifest, folder))
+    try:
+        sees = _whole_manifest(folder) == manifest
+    except ValueError:
+        sees = False
+    if all(from_each(lambda: sees)):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in manifest["files"]:
+            content = from_first((folder / name).read_bytes)
+            if not sees:
+                Path(scratch, name).write_bytes(content)
+        yield folder if sees else Path(scratch)
+
+
+def sealed_checkpoints(output: Path) -> list[Path]:
+    """Earliest step first."""
+    folders = [file.parent for file in output.glob(f"checkpoint-*/{MANIFEST}")]
+    return sorted((folder for folder in folders if re.fullmatch(r"checkpoint-\d+", folder.name)), key=_step)
+
+
+def last_checkpoint(output: Path) -> Path | None:
+    return from_first(lambda: max(sealed_checkpoints(output), key=_step, default=None))
+
+
+def evict_checkpoints(newest: Path, limit: int | None, best: str | None) -> None:
+    """Keep `limit` checkpoints, with the newest and the best among them. Folders that are not ours do not count."""
+    if not limit or limit < 0:
+        return
+    kept = {newest.name, Path(best or newest).name}
+    others = [folder for folder in sealed_checkpoints(newest.parent) if folder.name not in kept]
+    # A later step than the newest is from an earlier run, and the first to go.
+    others.sort(key=lambda folder: (_step(folder) > _step(newest), -_step(folder)))
+    for folder in others[max(limit - len(kept), 0) :]:
+        discard(folder)
+
+
+def _step(folder: Path) -> int:
+    return int(folder.name.partition("-")[2])
+
+
+def _whole_manifest(folder: Path) -> dict[str, Any]:
+    if not (folder / MANIFEST).is_file():
+        raise SSLREError(f"{folder} is no checkpoint of hf_sslre: it has no {MANIFEST}")
+    advice = f"is cut off or missing: copy it again, or delete {folder} to resume from an earlier point"
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-    except (OSError, ValueError):
-        raise SSLREError(f"{folder} is not a finished checkpoint: it has no readable {MANIFEST}") from None
+    except ValueError:
+        raise SSLREError(f"{folder / MANIFEST} {advice}") from None
     check_format_version(manifest["format_version"], f"checkpoint, {folder},")
     for name, size in manifest["files"].items():
         if not (folder / name).is_file() or (folder / name).stat().st_size != size:
-            raise SSLREError(f"{folder / name} is cut off or missing: delete {folder} to resume from an earlier point")
-    for name, stored in manifest["run"].items():
+            raise SSLREError(f"{folder / name} {advice}")
+    return manifest
+
+
+def _check_same_run(folder: Path, stored_run: dict[str, Any], run: dict[str, Any]) -> None:
+    """A setting that only one of the two knows came or went with another release, and is let pass."""
+    for name, stored in stored_run.items():
         if (now := json.loads(json.dumps(run.get(name, stored)))) != stored:
             change = (
                 f"the {name} have changed" if name in ("rows", "descriptions") else f"{name} was {stored}, not {now}"
             )
             raise SSLREError(f"cannot resume from {folder}: {change}; undo that, or train into another folder")
-    return load_file(folder / _ARRAYS)
-
-
-def checkpoint_folders(output: Path) -> list[Path]:
-    """Oldest first."""
-    folders = [path for path in output.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)]
-    return sorted(folders, key=lambda folder: int(folder.name.partition("-")[2]))
-
-
-def last_checkpoint(output: Path) -> Path | None:
-    finished = [folder for folder in checkpoint_folders(output) if (folder / MANIFEST).exists()]
-    return finished[-1] if finished else None

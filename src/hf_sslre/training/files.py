@@ -1,23 +1,25 @@
 """From files of rows to a model folder: what `hf-sslre train` does."""
 
 import logging
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
 from transformers import HfArgumentParser
 
+from hf_sslre.data.descriptions import load_descriptions
 from hf_sslre.data.reading import read_rows
-from hf_sslre.data.rows import labels_of
+from hf_sslre.data.rows import Row, labels_of
 from hf_sslre.data.writing import StrPath, claim_folder
 from hf_sslre.errors import SSLREError
 from hf_sslre.metrics.logits import score_logits
 from hf_sslre.metrics.tables import format_scores
-from hf_sslre.processes import from_first
+from hf_sslre.processes import from_each, from_first, limit_waiting
 from hf_sslre.selection.entries import bare_rows, label_names
 from hf_sslre.training.arguments import SSLRETrainingArguments
-from hf_sslre.training.checkpoints import checkpoint_folders, last_checkpoint
+from hf_sslre.training.checkpoints import sealed_checkpoints
+from hf_sslre.training.drafts import DRAFTS_FOLDER, discard
 from hf_sslre.training.trainer import SSLRETrainer
 from hf_sslre.training.warmup import WARM_UP_FOLDER
 
@@ -32,10 +34,8 @@ class _Parser(HfArgumentParser):
 def parse_settings(words: Sequence[str], **defaults: Any) -> SSLRETrainingArguments:
     parser = _Parser(SSLRETrainingArguments, allow_abbrev=False)
     parser.set_defaults(**defaults)
-    try:
+    with _users_fault():
         return SSLRETrainingArguments(**vars(parser.parse_args(words)))
-    except ValueError as error:
-        raise SSLREError(str(error)) from error
 
 
 def train_from_files(
@@ -51,31 +51,22 @@ def train_from_files(
     overwrite: bool = False,
     reading: Mapping[str, Any] | None = None,
 ) -> SSLRETrainer:
-    """Train and save. Every file is read and checked before anything is written or removed."""
-    rows, eval_rows, unlabelled = (
-        None if path is None else bare_rows(read_rows(path, **(reading or {})))
-        for path in (train_file, eval_file, unlabelled_file)
-    )
-    try:
-        label_names(rows or [])
-    except SSLREError as error:
-        raise SSLREError(f"{train_file}: {error}") from None
-    if eval_rows is not None and not any(map(labels_of, eval_rows)):
-        raise SSLREError(f"{eval_file}: field 'relation': no row has a label, and evaluation needs them")
-    output = Path(args.output_dir)
-    resume_from = args.resume_from_checkpoint or resume
-    # A finished model that kept no checkpoint is not ours to replace, even with --resume.
-    may_reuse = overwrite or bool(resume_from and (last_checkpoint(output) or not (output / "config.json").exists()))
-    from_first(lambda: claim_folder(output, may_reuse))
-    trainer = SSLRETrainer(
-        encoder,
-        args,
-        train_dataset=rows,
-        eval_dataset=eval_rows,
-        unlabelled_dataset=unlabelled or (),
-        descriptions=descriptions,
-        negative_label=negative_label,
-    )
+    """Train and save. Every file is read and checked, by the first process, before anything is written or removed."""
+    limit_waiting(args.ddp_timeout)
+    rows, eval_rows, unlabelled = from_first(lambda: _read(train_file, eval_file, unlabelled_file, reading or {}))
+    sentences = None if descriptions is None else from_first(lambda: load_descriptions(descriptions))
+    output, resume_from = Path(args.output_dir), args.resume_from_checkpoint or resume
+    from_first(lambda: _claim(output, resume_from, overwrite))
+    with _users_fault():
+        trainer = SSLRETrainer(
+            encoder,
+            args,
+            train_dataset=rows,
+            eval_dataset=eval_rows,
+            unlabelled_dataset=unlabelled or (),
+            descriptions=sentences,
+            negative_label=negative_label,
+        )
     if not resume_from:
         from_first(lambda: _remove_checkpoints(output))
     trainer.train(resume_from)
@@ -83,13 +74,47 @@ def train_from_files(
         scores = score_logits(labelled, trainer.logits_for(labelled, "Evaluation"), trainer.model.config)
         if args.should_save:
             logger.info("%s", format_scores(scores))
-    trainer.save_model()
+    from_each(trainer.save_model)
     if args.should_save:
         logger.info("Saved the model in %s.", output)
     return trainer
 
 
+@contextmanager
+def _users_fault() -> Iterator[None]:
+    """Transformers raises these for settings that contradict each other or need a package that is missing."""
+    try:
+        yield
+    except (ValueError, ImportError) as error:
+        raise SSLREError(str(error)) from error
+
+
+def _read(
+    train_file: StrPath, eval_file: StrPath | None, unlabelled_file: StrPath | None, reading: Mapping[str, Any]
+) -> tuple[list[Row], list[Row] | None, list[Row] | None]:
+    rows = bare_rows(read_rows(train_file, **reading))
+    eval_rows, unlabelled = (
+        None if path is None else bare_rows(read_rows(path, **reading)) for path in (eval_file, unlabelled_file)
+    )
+    try:
+        label_names(rows)
+    except SSLREError as error:
+        raise SSLREError(f"{train_file}: {error}") from None
+    if eval_rows is not None and not any(map(labels_of, eval_rows)):
+        raise SSLREError(f"{eval_file}: field 'relation': no row has a label, and evaluation needs them")
+    return rows, eval_rows, unlabelled
+
+
+def _claim(output: Path, resume_from: str | bool, overwrite: bool) -> None:
+    """Resuming may reuse the folder of the run that it continues, and no other."""
+    begun = any((output / name).exists() for name in (WARM_UP_FOLDER, DRAFTS_FOLDER)) or any(sealed_checkpoints(output))
+    continues = Path(resume_from).resolve().parent == output.resolve() if isinstance(resume_from, str) else resume_from
+    if begun and not (continues or overwrite):
+        raise SSLREError(f"{output} holds an earlier run: choose another folder, or give --resume or --overwrite")
+    claim_folder(output, overwrite or begun)
+
+
 def _remove_checkpoints(output: Path) -> None:
-    """Those of an earlier run, which a later --resume would take for this one's."""
-    for folder in (*checkpoint_folders(output), output / WARM_UP_FOLDER):
-        shutil.rmtree(folder, ignore_errors=True)
+    """Those of an earlier run, which a later --resume would take for this one's. Its model stays for now."""
+    for folder in (output / WARM_UP_FOLDER, *sealed_checkpoints(output)):
+        discard(folder)

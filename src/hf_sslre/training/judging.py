@@ -1,7 +1,6 @@
 """From rows and a model to evidence. Training and the audit both come this way."""
 
 import logging
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from safetensors.torch import load_model, save_model
 from hf_sslre.data.rows import Row, brief
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
-from hf_sslre.processes import from_first
+from hf_sslre.processes import agreed, from_first
 from hf_sslre.selection.entailment import Entailment
 from hf_sslre.selection.entries import UNLABELLED, Entries, bare_rows
 from hf_sslre.selection.evidence import Evidence
@@ -21,7 +20,8 @@ from hf_sslre.selection.judge import Judge
 from hf_sslre.selection.outputs import shared_outputs
 from hf_sslre.selection.second_opinion import SecondOpinion
 from hf_sslre.training.arguments import SSLRETrainingArguments
-from hf_sslre.training.checkpoints import MANIFEST, open_sealed, seal, writing
+from hf_sslre.training.checkpoints import is_sealed, open_sealed, reachable, write_sealed
+from hf_sslre.training.drafts import discard
 from hf_sslre.training.setup import fitting_processor, new_model
 from hf_sslre.training.warmup import WARM_UP_FOLDER, warm_up
 
@@ -49,6 +49,7 @@ def judge_labels(
             model = load(model) if trained else new_model(encoder, rows, negative_label, args)
         config = model.to(args.device).config
         entries = Entries.from_rows(rows, config.labels, config.negative_id, fitting_processor(model, None, args))
+        agreed({"rows": entries.fingerprint(), "descriptions": descriptions})
         judge = judge_for(entries, args, descriptions)
         if trained:
             return weigh(judge, model, args)
@@ -88,26 +89,20 @@ def first_selection(
 ) -> Evidence:
     """Warm the model up and judge the labels. The model is left as the next stage should find it."""
     folder = Path(args.output_dir, WARM_UP_FOLDER, "selected")
-    if resume and (folder / MANIFEST).exists():
+    if resume and is_sealed(folder):
         evidence = judge.restore(open_sealed(folder, run))
-        load_model(model, folder / _WEIGHTS)
+        with reachable(folder) as local:
+            load_model(model, local / _WEIGHTS)
         return evidence
     if not resume:
-        from_first(lambda: shutil.rmtree(folder.parent, ignore_errors=True))
+        from_first(lambda: discard(folder.parent))
     fresh = {name: values.to("cpu", copy=True) for name, values in model.state_dict().items()} if args.restart else None
     warm_up(model, judge.entries, args, run, resume)
     evidence = weigh(judge, model, args)
     if fresh:
         model.load_state_dict(fresh)
-
-    def save() -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        save_model(model, str(folder / _WEIGHTS))
-        seal(folder, run, evidence.arrays())
-
     if args.save_strategy != "no":
-        with writing(folder):
-            from_first(save)
+        write_sealed(folder, run, evidence.arrays(), lambda draft: save_model(model, str(draft / _WEIGHTS)))
     return evidence
 
 
@@ -119,7 +114,8 @@ def weigh(
     outputs = shared_outputs(model, entries.passages, entries.first_of_mention, bf16=args.bf16, progress=progress)
     if not np.isfinite(outputs.logits).all():
         raise SSLREError("the model's outputs are not finite: lower the learning rate")
-    evidence = judge(outputs, earlier)
+    own = judge(outputs, earlier)
+    evidence = from_first(lambda: own)  # Machines may round differently, and all must train on one split.
     if args.process_index == 0:
         logger.info(
             "Of %d labels, %d are kept, %d replaced and %d set aside as unlabelled text.",

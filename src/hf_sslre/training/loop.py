@@ -1,26 +1,25 @@
 """One stage of training on a fixed set of entries: the Trainer's loop, with our batches, loss and checkpoints."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from transformers import PrinterCallback, ProgressCallback, Trainer
-from transformers.trainer import TRAINING_ARGS_NAME
-from transformers.trainer_utils import TrainOutput, rotate_checkpoints
+from transformers import PrinterCallback, ProgressCallback
+from transformers.trainer_utils import TrainOutput
 
 from hf_sslre.errors import SSLREError
-from hf_sslre.processes import from_first
+from hf_sslre.processes import limit_waiting, together
 from hf_sslre.training.arguments import SHARDING_REFUSED, SSLRETrainingArguments
 from hf_sslre.training.batches import PairedBatches, Part, Step
-from hf_sslre.training.checkpoints import seal, writing
 from hf_sslre.training.interrupts import SaveOnInterrupt
 from hf_sslre.training.monitor import Monitor
 from hf_sslre.training.objective import Objective
 from hf_sslre.training.progress import Progress
+from hf_sslre.training.saving import SavingTrainer
 
 
 @contextmanager
@@ -34,7 +33,7 @@ def changed(owner: object, **values: Any) -> Iterator[None]:
         vars(owner).update(before)
 
 
-class StageTrainer(Trainer):
+class StageTrainer(SavingTrainer):
     """What the warm-up and the main stage share."""
 
     args: SSLRETrainingArguments
@@ -46,12 +45,14 @@ class StageTrainer(Trainer):
         super().__init__(**kwargs)
         if self.is_fsdp_enabled or self.is_deepspeed_enabled:
             raise SSLREError(SHARDING_REFUSED)
+        limit_waiting(self.args.ddp_timeout)
         self.loss_is_scaled_for_ga = False
         self._interrupt = SaveOnInterrupt()
         self.add_callback(self._interrupt)
         for callback in (ProgressCallback, PrinterCallback):
             self.remove_callback(callback)
-        self.add_callback(Progress(title))
+        self._progress = Progress(title)
+        self.add_callback(self._progress)
         self.batches: Any = None  # PairedBatches, once a stage has begun.
 
     def run_stage(
@@ -61,8 +62,8 @@ class StageTrainer(Trainer):
         resumed: tuple[Path, dict[str, np.ndarray]] | None,
         **train_options: Any,
     ) -> TrainOutput:
-        """Train on `batches`. `run` is what a resumed run must have in common with this one."""
-        self.batches, self._run = batches, run
+        """Train on `batches`. `run` is what a resumed run must have in common with this one; an audit has none."""
+        self.batches, self.run = batches, run
         self.objective = Objective(self.model, batches)
         self.monitor = Monitor(self.model.config.labels, self.args.device)
         self.model.get_input_embeddings().requires_grad_(not self.args.freeze_word_embeddings)
@@ -70,8 +71,8 @@ class StageTrainer(Trainer):
             self.args.ddp_find_unused_parameters = False
         if resumed:
             self.objective.curriculum.latest.copy_(torch.from_numpy(resumed[1]["curriculum"]))
-        with self._interrupt.listening():
-            output = Trainer.train(self, str(resumed[0]) if resumed else None, **train_options)
+        with together(), closing(self._progress), self._interrupt.listening() if run else nullcontext():
+            output = self.train_from(resumed[0] if resumed else None, **train_options)
         self.monitor.check(self.state.global_step, self.state.max_steps)
         return output
 
@@ -138,24 +139,6 @@ class StageTrainer(Trainer):
             return data.to(self.args.device, non_blocking=True)
         return super()._prepare_input(data)
 
-    def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
-        super()._save(output_dir, state_dict)
-        if self.args.should_save:
-            # A pickle that nothing reads back, and that holds local paths and the Hub token.
-            Path(output_dir or self.args.output_dir, TRAINING_ARGS_NAME).unlink(missing_ok=True)
-
     def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
-        """Old checkpoints go, and the new one is pushed, only once the new one is whole."""
         self.monitor.check(self.state.global_step, self.state.max_steps)
-        output = Path(self._get_output_dir(trial))
-        folder = output / f"checkpoint-{self.state.global_step}"
-        with writing(folder), changed(self.args, save_total_limit=0, push_to_hub=False):
-            super()._save_checkpoint(model, trial)
-            self.accelerator.wait_for_everyone()
-            from_first(lambda: seal(folder, self._run, self.checkpoint_arrays()))
-        if self.args.push_to_hub:
-            self._push_from_checkpoint(str(folder))
-        if self.args.should_save:
-            rotate_checkpoints(
-                str(output), self.args.save_total_limit, self.state.best_model_checkpoint, use_mtime=True
-            )
+        super()._save_checkpoint(model, trial)

@@ -34,5 +34,6 @@ class Progress(TrainerCallback):
             with logging_redirect_tqdm():
                 logger.info("%s, step %d: %s", self.title, state.global_step, shown)
 
-    def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+    def close(self) -> None:
+        """Also after an error, whose message needs a line of its own."""
         self._bar.close()

@@ -1,7 +1,6 @@
 """`SSLRETrainer`: warm-up, selection and semi-supervised training in one `train()`."""
 
 import math
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from hf_sslre.data.descriptions import load_descriptions
 from hf_sslre.data.rows import Row
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
-from hf_sslre.processes import from_first
+from hf_sslre.processes import agreed, from_first
 from hf_sslre.selection.entries import UNLABELLED, Entries, bare_rows
 from hf_sslre.selection.evidence import Evidence
 from hf_sslre.selection.split import Split
@@ -23,6 +22,7 @@ from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.calibration import calibrate, compatible_labels, negative_shift
 from hf_sslre.training.checkpoints import last_checkpoint, open_sealed
+from hf_sslre.training.drafts import discard
 from hf_sslre.training.hub import PublishingTrainer
 from hf_sslre.training.judging import first_selection, judge_for, weigh
 from hf_sslre.training.loop import changed
@@ -106,7 +106,7 @@ class SSLRETrainer(PublishingTrainer):
         steps = math.ceil(entries.labelled.stop / (args.per_device_train_batch_size * args.world_size))
         epochs = args.num_train_epochs or epochs_for(steps, _WANTED_STEPS, 2, 8)
         with changed(args, num_train_epochs=epochs, learning_rate=args.rate_for(config.text_config)):
-            run = describe_run(self.model, entries, args, self.descriptions, self.trusted)
+            run = agreed(describe_run(self.model, entries, args, self.descriptions, self.trusted))
             self._settings = settings_of(args) | {"descriptions": self.descriptions is not None}
             folder = last_checkpoint(Path(args.output_dir)) if resume is True else Path(resume) if resume else None
             saved = open_sealed(folder, run) if folder else {}
@@ -123,7 +123,7 @@ class SSLRETrainer(PublishingTrainer):
             name = next(iter(self.eval_dataset)) if isinstance(self.eval_dataset, Mapping) else None
             rows = self.get_eval_dataloader(name).dataset
             calibrate(config, rows, self.logits_for(rows, "Calibration"))
-        from_first(lambda: shutil.rmtree(Path(args.output_dir, WARM_UP_FOLDER), ignore_errors=True))
+        from_first(lambda: discard(Path(args.output_dir, WARM_UP_FOLDER)))
         return result
 
     def _select(self, run: dict[str, Any], saved: dict[str, np.ndarray], resume: bool) -> None:

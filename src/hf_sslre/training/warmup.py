@@ -57,6 +57,7 @@ def _warm_up_arguments(main_args: SSLRETrainingArguments) -> SSLRETrainingArgume
     args.eval_strategy, args.eval_on_start = IntervalStrategy.NO, False
     args.load_best_model_at_end, args.metric_for_best_model = False, None
     args.report_to, args.push_to_hub, args.save_total_limit = [], False, 1
+    args.save_only_model = False
     if args.save_strategy == SaveStrategy.BEST:
         args.save_strategy = SaveStrategy.EPOCH
     return args
