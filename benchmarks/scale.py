@@ -1,8 +1,8 @@
 """Time and memory on large inputs. Run one job a process, since peak memory is the process's.
 
-    python -m benchmarks.scale neighbours --rows 1000000
-    python -m benchmarks.scale epoch --file TASKS/nyt/train.jsonl --copies 10
-    python -m benchmarks.scale predict --file TASKS/nyt/train.jsonl --copies 10 --model MODEL
+python -m benchmarks.scale neighbours --rows 1000000
+python -m benchmarks.scale epoch --file TASKS/nyt/train.jsonl --copies 10
+python -m benchmarks.scale predict --file TASKS/nyt/train.jsonl --copies 10 --model MODEL
 """
 
 import argparse
@@ -36,7 +36,9 @@ def neighbours(options: argparse.Namespace) -> None:
     """Selection on synthetic vectors: 25 classes of 40 overlapping clusters each, with a third of the labels redrawn."""
     random, count = np.random.default_rng(0), options.rows
     cluster = random.integers(1000, size=count)
-    centres = random.standard_normal((25, 128), np.float32).repeat(40, 0) + random.standard_normal((1000, 128), np.float32)
+    centres = random.standard_normal((25, 128), np.float32).repeat(40, 0) + random.standard_normal(
+        (1000, 128), np.float32
+    )
     vectors = random.standard_normal((count, 128), np.float32)
     vectors += centres[cluster]
     true = cluster // 40

@@ -1,6 +1,6 @@
 """Rows a second, beside the stock baselines: the same rows, encoder and process, tokenising included.
 
-    python -m benchmarks.speed --tasks TASKS
+python -m benchmarks.speed --tasks TASKS
 """
 
 import argparse
@@ -17,7 +17,7 @@ import torch
 import transformers
 
 from benchmarks.stock import Recipe, Stock
-from hf_sslre import SSLRETrainer, SSLRETrainingArguments
+from hf_sslre import SSLRETrainer, SSLRETrainingArguments, export_onnx
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row
 from hf_sslre.inference.predictor import Predictor
@@ -94,8 +94,6 @@ class Comparison:
             "`Trainer.predict`": trainer.predict,
         }
         if "onnx" in self.options.works and DEVICE.type == "cpu":
-            from hf_sslre.inference.export import export_onnx
-
             export_onnx(self.scratch, Path(self.scratch, "int8"), int8=True)
             int8 = Predictor(Path(self.scratch, "int8"))
             ways["ONNX int8"] = lambda rows: list(int8.predict(rows))
@@ -113,7 +111,9 @@ class Comparison:
     def report(self, work: str, elapsed: float, stock: Sequence[float], note: str = "") -> None:
         ours, (tuned, opennre) = len(self.rows) / elapsed, stock
         cells = [work, self.task, len(self.rows), *(f"{rate:.1f}" for rate in (ours, tuned, opennre))]
-        print("|", " | ".join(map(str, [*cells, f"{ours / tuned:.2f}x", f"{ours / opennre:.1f}x", note])), "|", flush=True)
+        print(
+            "|", " | ".join(map(str, [*cells, f"{ours / tuned:.2f}x", f"{ours / opennre:.1f}x", note])), "|", flush=True
+        )
 
 
 def peak_flops() -> float:
@@ -133,7 +133,9 @@ def main() -> None:
     options = parser.parse_args()
     transformers.logging.disable_progress_bar()
     reuse_freed_memory()  # The baselines get this too.
-    print(f"{DEVICE}, {torch.get_num_threads()} threads, bf16 {has_fast_bf16(DEVICE)}, {peak_flops() / 1e9:.0f} GFLOP/s")
+    print(
+        f"{DEVICE}, {torch.get_num_threads()} threads, bf16 {has_fast_bf16(DEVICE)}, {peak_flops() / 1e9:.0f} GFLOP/s"
+    )
     print("| work | task | rows | ours | tuned stock | OpenNRE | to tuned | to OpenNRE | share of peak, latency |")
     for task in options.only:
         with tempfile.TemporaryDirectory() as scratch:

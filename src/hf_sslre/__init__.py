@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any
 from hf_sslre import registration as registration
 
 if TYPE_CHECKING:
+    from hf_sslre.audit.anomaly.choices import LabelFree as LabelFree
     from hf_sslre.audit.labels import audit_labels as audit_labels
+    from hf_sslre.data.aligning import align_corpus as align_corpus
     from hf_sslre.data.loading import load_relations as load_relations
+    from hf_sslre.data.reading import read_rows as read_rows
     from hf_sslre.errors import SSLREError as SSLREError
     from hf_sslre.inference.onnx_export import export_onnx as export_onnx
     from hf_sslre.inference.pipeline import RelationExtractionPipeline as RelationExtractionPipeline
@@ -28,6 +31,9 @@ METRIC_PATH = str(Path(__file__).resolve().parent / "metrics" / "relation_extrac
 _MODULE_OF = {
     "SSLREError": "errors",
     "load_relations": "data.loading",
+    "read_rows": "data.reading",
+    "align_corpus": "data.aligning",
+    "LabelFree": "audit.anomaly.choices",
     "SSLREConfig": "model.configuration_sslre",
     "SSLREForRelationExtraction": "model.modeling_sslre",
     "SSLREProcessor": "model.processing_sslre",

@@ -29,8 +29,8 @@ COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = [_with_dashes(word) for word in (sys.argv[1:] if argv is None else argv)]
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    words = [_with_dashes(word) for word in argv]
     parser = argparse.ArgumentParser(prog="hf-sslre", description="Relation extraction from noisy labels.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -45,6 +45,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if unknown and "more_options" not in args:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     args.more_options = unknown
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parse(sys.argv[1:] if argv is None else argv)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("hf_sslre").setLevel(logging.INFO)
     try:

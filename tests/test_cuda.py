@@ -1,0 +1,43 @@
+"""Skipped without a GPU. `make test-gpu` runs these alone."""
+
+import numpy as np
+import pytest
+import tiny
+import torch
+
+from hf_sslre import SSLREForRelationExtraction, SSLREProcessor, SSLRETrainer
+from hf_sslre.selection.neighbours import nearest, unit_length
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_outputs_and_gradients_match_the_cpu(family, tmp_path):
+    folder = tiny.save_encoder(tmp_path, family)
+    model = SSLREForRelationExtraction.from_encoder(folder, ["a", "b"])
+    results = []
+    for device in ("cpu", "cuda"):
+        model.to(device).zero_grad()
+        logits = model(**SSLREProcessor.from_pretrained(folder)(tiny.make_rows(20) * 2).to(device)).logits
+        logits.square().sum().backward()
+        results.append([logits.detach().cpu(), model.marker_roles.weight.grad.to("cpu", copy=True)])
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
+
+
+def test_training_learns_and_a_step_never_waits_for_the_device(tiny_encoder, sample_rows, tmp_path):
+    args = tiny.quick_arguments(tmp_path, use_cpu=False, bf16=None)
+    trainer = SSLRETrainer(tiny_encoder, args, train_dataset=sample_rows)
+    trainer.train()
+    assert trainer.evaluate(tiny.make_rows(100, seed=1))["eval_micro_f1"] > 0.9
+    step = next(iter(trainer.get_train_dataloader()))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        trainer.training_step(trainer.model, step)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_neighbour_search_is_exact():
+    vectors = unit_length(np.random.default_rng(0).normal(size=(500, 16)))
+    _, _, found = next(nearest(vectors, 5))
+    assert (found == np.argsort(-vectors @ vectors.T, axis=1)[:, 1:6]).mean() > 0.99
