@@ -1,0 +1,65 @@
+"""The systems of the accuracy tables, by name."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from benchmarks.peers.bags import PoolingTrainer
+from benchmarks.peers.confident_learning import SOURCES, train_filtered
+from benchmarks.peers.pare import PareTrainer
+from benchmarks.peers.sent import train_sent
+from benchmarks.tasks import Run, Task
+from hf_sslre.training.trainer import SSLRETrainer
+
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "no-pseudo-head": {"pseudo_head": False},
+    "fixed-threshold": {"curriculum": False},
+    "no-mixup": {"mixup": False},
+    "cross-entropy-only": {"contrast_weight": 0.0},
+    "random-selection": {"selection": "random"},
+    "entailment-selection": {"selection": "entailment"},
+    "no-unlabelled": {"pseudo_weight": 0.0},
+}
+DROPOUT_SWEEP = {f"strong-dropout-{rate}": {"strong_dropout": rate} for rate in (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)}
+SETTINGS: dict[str, dict[str, Any]] = {
+    "sslre": {},
+    "sslre-descriptions": {},
+    "supervised": {"method": "supervised"},
+    "paper": {"method": "paper"},
+    **ABLATIONS,
+    **DROPOUT_SWEEP,
+}
+DESCRIBED = ("sslre-descriptions", "entailment-selection")
+# The two sides of the t-SNE plot.
+MAPPED = {"sslre": "with the unlabelled rows", "no-unlabelled": "without them"}
+
+PEERS: dict[str, Callable[[Run], SSLRETrainer]] = {
+    "bag-one": lambda run: PoolingTrainer(run, "one").fit(),
+    "bag-avg": lambda run: PoolingTrainer(run, "avg").fit(),
+    "bag-att": lambda run: PoolingTrainer(run, "att").fit(),
+    "pare": lambda run: PareTrainer(run).fit(),
+    "sent": train_sent,
+    **{name: partial(train_filtered, source=source) for name, source in SOURCES.items()},
+}
+GROUPS = {
+    "peers": ["bag-one", "bag-avg", "bag-att", "pare", "sent", "cleanlab"],
+    "ablations": ["sslre", *ABLATIONS],
+    "dropout": list(DROPOUT_SWEEP),
+}
+
+
+def expanded(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(system for name in names for system in GROUPS.get(name, [name])))
+
+
+def descriptions_for(system: str, task: Task) -> dict[str, str] | None:
+    return task.descriptions() if system in DESCRIBED else None
+
+
+def train(system: str, run: Run, descriptions: dict[str, str] | None = None) -> SSLRETrainer:
+    if system in PEERS:
+        return PEERS[system](run)
+    args = run.arguments(**SETTINGS[system])
+    trainer = SSLRETrainer(run.encoder, args, train_dataset=run.rows, descriptions=descriptions)
+    trainer.train()
+    return trainer

@@ -1,0 +1,63 @@
+"""The benchmark tasks, and what a system may know of one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hf_sslre.data.descriptions import load_descriptions
+from hf_sslre.data.reading import read_rows
+from hf_sslre.data.rows import Row, find_negative_label
+from hf_sslre.selection.entries import bare_rows, label_names
+from hf_sslre.training.arguments import SSLRETrainingArguments
+
+
+@dataclass(frozen=True)
+class Task:
+    """A folder of rows with one label each. The noisy SemEval tasks borrow the clean one's test rows."""
+
+    folder: Path
+
+    def rows(self, part: str) -> list[Row]:
+        folder = self.folder.with_name("semeval") if part == "test" and self._is_semeval else self.folder
+        return list(read_rows(folder / f"{part}.jsonl"))
+
+    def descriptions(self) -> dict[str, str]:
+        own = self.folder / "descriptions.json"
+        return load_descriptions("semeval" if self._is_semeval and not own.exists() else own)
+
+    def audited(self) -> tuple[list[Row], np.ndarray, np.ndarray]:
+        """The rows to audit, the places of those whose truth is known, and which of these have a wrong label."""
+        rows = self.rows("train")
+        if (self.folder / "noise.jsonl").exists():
+            judged = self.rows("noise")
+            negative = find_negative_label(label_names(rows))
+            places = np.flatnonzero([row["relation"] != negative for row in judged])
+            return rows + judged, len(rows) + places, np.array([judged[place]["is_noise"] for place in places])
+        given = [row["relation"] for row in rows]
+        gold = given if self.folder.name == "semeval" else (self.folder / "train.gold.txt").read_text().splitlines()
+        return rows, np.arange(len(rows)), np.array([ours != true for ours, true in zip(given, gold, strict=True)])
+
+    @property
+    def _is_semeval(self) -> bool:
+        return self.folder.name.startswith("semeval")
+
+
+@dataclass
+class Run:
+    """All that a system is given. It holds no test row, and its rows lose every column that could tell the truth."""
+
+    rows: list[Row]
+    encoder: str
+    settings: dict[str, Any]  # Training arguments, with the seed.
+    scratch: Path
+
+    def __post_init__(self) -> None:
+        self.rows = bare_rows(self.rows)
+        self.labels = label_names(self.rows)
+        self.given = np.searchsorted(self.labels, [row["relation"] for row in self.rows])
+        self.seed: int = self.settings["seed"]
+
+    def arguments(self, **settings: Any) -> SSLRETrainingArguments:
+        return SSLRETrainingArguments(output_dir=str(self.scratch), save_strategy="no", **self.settings | settings)
