@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_negative_label_option(parser)
     add_reading_options(parser)
     parser.epilog = (
-        "Any field of SSLRETrainingArguments is an option too, such as --num-train-epochs 4 or --mixup false."
+        "After TRAIN, any field of SSLRETrainingArguments is an option too: --num-train-epochs 4, --mixup false."
     )
     parser.set_defaults(more_options=[])
 

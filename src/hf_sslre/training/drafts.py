@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from transformers.utils import CONFIG_NAME
@@ -76,7 +76,7 @@ def _drafted(target: Path, drafts: Path, write: Writer) -> Iterator[Path]:
             _emptied(drafts)
             draft.mkdir()
             write(draft)
-            _flush(draft)
+            _finish_files(draft)
     except BaseException:
         shutil.rmtree(drafts, ignore_errors=True)
         raise
@@ -90,8 +90,9 @@ def _emptied(folder: Path) -> Path:
     return folder
 
 
-def _flush(folder: Path) -> None:
-    """Or after a power cut the new name could stand for empty files."""
+def _finish_files(folder: Path) -> None:
     for file in filter(Path.is_file, folder.rglob("*")):
-        with file.open("rb+") as stream:
+        with file.open("rb+") as stream:  # Or after a power cut the new name could stand for an empty file.
             os.fsync(stream.fileno())
+        with suppress(OSError):  # Safetensors makes its files private, whatever the umask.
+            file.chmod(folder.stat().st_mode & 0o666)

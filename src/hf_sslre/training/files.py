@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
+from tqdm.contrib.logging import logging_redirect_tqdm
 from transformers import HfArgumentParser
 
 from hf_sslre.data.descriptions import load_descriptions
@@ -20,6 +21,7 @@ from hf_sslre.selection.entries import bare_rows, label_names
 from hf_sslre.training.arguments import SSLRETrainingArguments
 from hf_sslre.training.checkpoints import sealed_checkpoints
 from hf_sslre.training.drafts import DRAFTS_FOLDER, discard
+from hf_sslre.training.progress import without_transformers_bars
 from hf_sslre.training.trainer import SSLRETrainer
 from hf_sslre.training.warmup import WARM_UP_FOLDER
 
@@ -53,11 +55,13 @@ def train_from_files(
 ) -> SSLRETrainer:
     """Train and save. Every file is read and checked, by the first process, before anything is written or removed."""
     limit_waiting(args.ddp_timeout)
+    if args.process_index > 0:  # The first process speaks for all.
+        logging.getLogger("hf_sslre").setLevel(logging.WARNING)
     rows, eval_rows, unlabelled = from_first(lambda: _read(train_file, eval_file, unlabelled_file, reading or {}))
     sentences = None if descriptions is None else from_first(lambda: load_descriptions(descriptions))
     output, resume_from = Path(args.output_dir), args.resume_from_checkpoint or resume
     from_first(lambda: _claim(output, resume_from, overwrite))
-    with _users_fault():
+    with _users_fault(), without_transformers_bars():
         trainer = SSLRETrainer(
             encoder,
             args,
@@ -69,14 +73,13 @@ def train_from_files(
         )
     if not resume_from:
         from_first(lambda: _remove_checkpoints(output))
-    trainer.train(resume_from)
+    with logging_redirect_tqdm():
+        trainer.train(resume_from)
     if labelled := [row for row in eval_rows or () if labels_of(row)]:
         scores = score_logits(labelled, trainer.logits_for(labelled, "Evaluation"), trainer.model.config)
-        if args.should_save:
-            logger.info("%s", format_scores(scores))
+        logger.info("%s", format_scores(scores))
     from_each(trainer.save_model)
-    if args.should_save:
-        logger.info("Saved the model in %s.", output)
+    logger.info("Saved the model in %s.", output)
     return trainer
 
 

@@ -1,15 +1,28 @@
 """A progress bar on standard error. The Trainer's own would print every class threshold to standard output."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm.auto import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers.utils.logging import set_tqdm_hook
 
 logger = logging.getLogger(__name__)
 
 _SHOWN = ("loss", "pseudo_accepted", "eval_loss", "eval_micro_f1", "eval_macro_f1")
+
+
+@contextmanager
+def without_transformers_bars() -> Iterator[None]:
+    """They would break ours at each save. Its own switch would also turn off the bars of downloads."""
+    before = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(before)
 
 
 class Progress(TrainerCallback):

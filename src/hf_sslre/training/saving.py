@@ -16,6 +16,7 @@ from hf_sslre.errors import SSLREError
 from hf_sslre.processes import from_each, from_first, take_first_weights
 from hf_sslre.training.checkpoints import evict_checkpoints, reachable, write_sealed
 from hf_sslre.training.drafts import failed_writes, write_model
+from hf_sslre.training.progress import without_transformers_bars
 from hf_sslre.training.record import SELECTION_FILE, SUMMARY_FILE
 
 
@@ -47,7 +48,8 @@ class SavingTrainer(Trainer):
             self.push_to_hub(commit_message="Model save", revision=self.args.hub_revision)
 
     def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
-        super()._save(output_dir, state_dict)
+        with without_transformers_bars():
+            super()._save(output_dir, state_dict)
         if self.args.should_save:
             # A pickle that nothing reads back, and that holds local paths and the Hub token.
             Path(output_dir or self.args.output_dir, TRAINING_ARGS_NAME).unlink(missing_ok=True)
