@@ -10,10 +10,10 @@ import torch.distributed as dist
 from hf_sslre.errors import SSLREError
 
 
-def choose_device(name: str | int | torch.device | None) -> torch.device:
-    """By default this process's accelerator, or else the CPU."""
+def choose_device(name: str | int | torch.device) -> torch.device:
+    """For "auto", this process's accelerator, or else the CPU."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
-    if name in (None, "auto"):
+    if name == "auto":
         name = accelerator or "cpu"
     try:
         device = torch.device(name)

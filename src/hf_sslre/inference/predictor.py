@@ -12,6 +12,7 @@ from hf_sslre.data.rows import Row, checked_rows, labels_of
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.devices import choose_device
 from hf_sslre.inference.loading import load_model
+from hf_sslre.inference.onnx_model import OnnxModel
 from hf_sslre.metrics.logits import score_logits
 from hf_sslre.model.chunks import chunks
 from hf_sslre.model.decisions import decide, probabilities
@@ -54,7 +55,11 @@ class Predictor:
         if batch_tokens is not None and batch_tokens < 1:
             raise SSLREError(f"a batch holds at least 1 token, not {batch_tokens}")
         if isinstance(model, str | os.PathLike):
-            model = load_model(model).to(choose_device(device))
+            model, device = load_model(model), "auto" if device is None else device
+        if isinstance(model, OnnxModel):
+            if precision not in ("auto", model.config.onnx_precision) or str(device) not in ("None", "auto", "cpu"):
+                raise SSLREError(f"this is an export, which runs on the CPU and in {model.config.onnx_precision} only")
+            precision = "fp32"  # That is, no autocast around it.
         elif device is not None:
             model = model.to(choose_device(device))
         self.model, self.config = model, model.config

@@ -172,10 +172,13 @@ class SSLREForRelationExtraction(SelfContainedModel):
         embeds = self.embed(input_ids, entity_ids, marker_slots)
         position_ids = position_ids + first_position(self.encoder.config)
         layout = Layout(token_slots, block_owners, position_ids, marker_slots[:, :2].flatten())
-        run = self._run_packed if self.encoder.config.model_type in PACKED_FAMILIES else self._run_padded
         with dropout_rate(self.encoder, dropout):
-            states = run(embeds, layout)
-        return states.reshape(marker_slots.shape[0], 2 * states.shape[-1])
+            return self.read_markers(embeds, layout)
+
+    def read_markers(self, embeds: torch.Tensor, layout: Layout) -> torch.Tensor:
+        run = self._run_packed if self.encoder.config.model_type in PACKED_FAMILIES else self._run_padded
+        states = run(embeds, layout)
+        return states.reshape(states.shape[0] // 2, 2 * states.shape[-1])
 
     def embed(self, input_ids: torch.Tensor, entity_ids: torch.Tensor, marker_slots: torch.Tensor) -> torch.Tensor:
         """Word embeddings, where a marker is its entity's mean word embedding plus a vector for its role."""

@@ -59,8 +59,8 @@ class PairPipeline(Pipeline):
         A single input's fields may be keywords: `pipe(text, head="Ada", tail="London")`.
         """
         fields = {key: kwargs.pop(key) for key in ("text", "head", "tail", "h", "t", "entities") if key in kwargs}
-        single = (
-            isinstance(inputs, str | Mapping) or (not isinstance(inputs, Iterable) and not hasattr(inputs, "__len__"))
+        single = isinstance(inputs, str | Mapping) or (
+            not isinstance(inputs, Iterable) and not hasattr(inputs, "__len__")
         )
         if single:
             inputs = [(inputs if isinstance(inputs, Mapping) else {"text": inputs}) | fields]

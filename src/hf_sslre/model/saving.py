@@ -32,6 +32,8 @@ class SelfContainedModel(PreTrainedModel):
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | Path, *args: Any, **kwargs: Any) -> Any:
         name, wants_report = pretrained_model_name_or_path, kwargs.pop("output_loading_info", False)
+        if Path(name, "model.onnx").is_file() and not any(Path(name).glob("*.safetensors")):
+            raise ModelError(f"{name} is an export for ONNX Runtime: load it with hf_sslre.Predictor")
         model, report = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
         if missing := report["missing_keys"]:
             raise ModelError(

@@ -1,0 +1,23 @@
+"""hf-sslre export"""
+
+import argparse
+
+from hf_sslre.cli.options import add_output_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a folder from train, or a name on the Hub")
+    add_output_options(parser, folder=True)
+    parser.add_argument(
+        "--precision",
+        choices=["fp32", "int8"],
+        type=str.lower,
+        default="fp32",
+        help="int8 is faster on a CPU, and moves the scores a little (default: fp32)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from hf_sslre.inference.onnx_export import export_onnx
+
+    export_onnx(args.model, args.output, args.precision, args.overwrite)

@@ -1,0 +1,109 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+import tiny
+import torch
+from transformers import AutoModel, pipeline
+
+from hf_sslre import Predictor, SSLREError, SSLREForRelationExtraction, export_onnx
+from hf_sslre.cli.main import main
+from hf_sslre.data.writing import write_rows
+from hf_sslre.inference import onnx_export
+from hf_sslre.inference.int8 import tame_outliers
+
+LONG = "ada " + "we hear that " * 60 + "ben"
+CROWDED = " , ".join(tiny.NAMES)
+ROWS = [
+    *tiny.make_rows(30),
+    tiny.make_row(LONG, "ada", "ben"),
+    tiny.make_row("x y", "x", "y"),
+    *(tiny.make_row(CROWDED, head, tail) for head in tiny.NAMES[:9] for tail in tiny.NAMES[7:]),
+]
+
+
+@pytest.fixture(scope="module")
+def int8_model(tiny_model, tmp_path_factory):
+    folder = str(tmp_path_factory.mktemp("int8"))
+    assert main(["export", tiny_model, "--output", folder, "--precision", "int8"]) == 0
+    return folder
+
+
+@pytest.mark.parametrize(("family", "markers"), [*((family, None) for family in tiny.FAMILIES), ("bert", "inline")])
+def test_fp32_scores_match_pytorch(family, markers, tmp_path):
+    encoder = tiny.save_encoder(tmp_path / "encoder", family)
+    model = SSLREForRelationExtraction.from_encoder(encoder, ["NA", "a", "b"], markers=markers)
+    torch.nn.init.normal_(model.classifier.weight, std=0.3)
+    model.save_pretrained(tmp_path / "model")
+    exported = Predictor(export_onnx(tmp_path / "model", tmp_path / "onnx"))
+    expected = Predictor(model).probabilities(ROWS)
+    assert expected.std(axis=0).min() > 0.01
+    assert np.abs(exported.probabilities(ROWS) - expected).max() < 1e-4
+    assert np.abs(exported.probabilities(ROWS[:1]) - expected[:1]).max() < 1e-4
+
+
+def test_int8_has_seven_bit_weights_and_nearly_the_same_scores(tiny_model, int8_model):
+    graph = onnx.load(f"{int8_model}/model.onnx")
+    matrices = [onnx.numpy_helper.to_array(tensor) for tensor in graph.graph.initializer if len(tensor.dims) == 2]
+    assert [np.abs(weights).max() <= 64 for weights in matrices if weights.dtype == np.int8] == [True] * 12
+    assert b".py" not in graph.SerializeToString()
+    expected = Predictor(tiny_model).probabilities(ROWS[:30])
+    assert np.abs(Predictor(int8_model).probabilities(ROWS[:30]) - expected).max() < 0.05
+
+
+def test_taming_an_outlier_leaves_the_scores_alone(tiny_model):
+    predictor = Predictor(tiny_model)
+    layer = predictor.model.encoder.encoder.layer[0]
+    layer.intermediate.dense.bias.data[3] = 100
+    expected = predictor.probabilities(ROWS[:30])
+    tame_outliers(predictor.model, predictor.processor(ROWS[:3]))
+    peaks = []
+    layer.output.dense.register_forward_pre_hook(lambda _, args: peaks.append(args[0].max()))
+    assert np.allclose(predictor.probabilities(ROWS[:30]), expected, atol=1e-5)
+    assert max(peaks) < 20
+
+
+def test_the_commands_and_the_pipeline_take_an_export(int8_model, tmp_path, capsys):
+    write_rows(tiny.make_rows(40, seed=2), rows := tmp_path / "rows.jsonl")
+    (tmp_path / "text.txt").write_text("ada founded ben .\n")
+    (tmp_path / "names.txt").write_text("ada\nben\n")
+    assert main(["predict", int8_model, str(rows)]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 40
+    assert main(["evaluate", int8_model, str(rows), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["accuracy"] > 0.7
+    assert main(["extract", int8_model, str(tmp_path / "text.txt"), "--names", str(tmp_path / "names.txt")]) == 0
+    assert '"founded"' in capsys.readouterr().out
+    extractor = pipeline("relation-extraction", model=Predictor(int8_model).model)
+    assert extractor("ada founded ben .", head="ada", tail="ben")[0]["label"] == "founded"
+
+
+def test_a_large_model_keeps_its_weights_in_a_second_file(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_export, "_LARGEST_SINGLE_FILE", 0)
+    folder = export_onnx(tiny_model, tmp_path)
+    assert (folder / "model.onnx_data").stat().st_size > (folder / "model.onnx").stat().st_size
+    assert np.allclose(Predictor(folder).probabilities(ROWS), Predictor(tiny_model).probabilities(ROWS), atol=1e-4)
+
+
+def test_an_export_that_differs_is_not_saved(tiny_model, tmp_path, monkeypatch):
+    def faulty_trace(model, *args, trace=onnx_export.trace):
+        model.classifier.bias.data[0] += 1
+        trace(model, *args)
+
+    monkeypatch.setattr(onnx_export, "trace", faulty_trace)
+    with pytest.raises(SSLREError, match="was not saved"):
+        export_onnx(tiny_model, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_mistakes_get_advice(tiny_model, int8_model, tmp_path):
+    for mistake, message in [
+        (lambda: export_onnx(tiny_model, tiny_model, overwrite=True), "folder of its own"),
+        (lambda: export_onnx(tiny_model, int8_model), "is not empty"),
+        (lambda: export_onnx(int8_model, tmp_path), "already an export"),
+        (lambda: Predictor(int8_model, precision="fp32"), "in int8 only"),
+        (lambda: Predictor(int8_model, device="cuda"), "runs on the CPU"),
+        (lambda: AutoModel.from_pretrained(int8_model), "load it with hf_sslre.Predictor"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            mistake()
