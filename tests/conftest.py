@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -24,6 +25,14 @@ def private_caches(tmp_path_factory):
         patch.setenv("HF_ASSETS_CACHE", folder)
         patch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", folder)
         yield
+
+
+@pytest.fixture(autouse=True)
+def quick_garbage_collection():
+    """Each training stage runs the collector, which would else walk every object of the imported libraries."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

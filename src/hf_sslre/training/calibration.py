@@ -12,6 +12,7 @@ from hf_sslre.data.rows import Row, labels_of
 from hf_sslre.metrics.logits import score_logits
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.selection.entries import Entries
+from hf_sslre.selection.split import Split
 
 logger = logging.getLogger(__name__)
 
@@ -19,11 +20,24 @@ _MAX_NEGATIVE_RATIO = 4.0
 _LEAST_CALIBRATION_ROWS = 50
 
 
-def negative_shift(entries: Entries) -> float:
-    """The log of how much commoner the negative label is among all pairs of the sentences' entities than in the rows.
+def negative_shift(entries: Entries, split: Split) -> float:
+    """The log of how much better the negative label's odds are in use than in training.
 
     Makers of training data keep every related pair and a sample of the others, but in use every pair is asked about.
+    Selection has closed part of that gap already if it moved weight to the negative label.
     """
+    given, trained = (_negative_odds(one, entries.negative_id) for one in (Split.certain(entries.given), split))
+    return max(math.log(_sampling_ratio(entries)) - max(trained - given, 0.0), 0.0)
+
+
+def _negative_odds(split: Split, negative_id: int | None) -> float:
+    shares = (split.targets == negative_id) * (1 - split.doubts) + (split.runners_up == negative_id) * split.doubts
+    negative = shares[split.targets >= 0].sum()
+    return math.log((negative + 1) / ((split.targets >= 0).sum() - negative + 1))
+
+
+def _sampling_ratio(entries: Entries) -> float:
+    """Unrelated pairs of the sentences' entities for each negative row."""
     pairs: dict[str, set[tuple]] = {}
     for row in entries.rows:
         if labels_of(row):
@@ -34,7 +48,7 @@ def negative_shift(entries: Entries) -> float:
     # Data that puts the direction in the label, as SemEval does, never asks about a pair both ways round.
     left_out = 2 * possible - listed if listed > 1.05 * unordered else possible - unordered
     negatives = int((entries.given[entries.distinct] == entries.negative_id).sum())
-    return math.log(min(1 + max(left_out, 0) / negatives, _MAX_NEGATIVE_RATIO)) if negatives else 0.0
+    return min(1 + max(left_out, 0) / negatives, _MAX_NEGATIVE_RATIO) if negatives else 1.0
 
 
 def compatible_labels(entries: Entries) -> list[list[str]]:

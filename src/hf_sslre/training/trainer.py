@@ -115,7 +115,7 @@ class SSLRETrainer(PublishingTrainer):
             if saved:  # A later selection changes what is in the steps, not their number.
                 batches.steps = int(saved["steps"][0])
             config.compatible_labels = compatible_labels(entries)
-            config.negative_bias = negative_shift(entries) if args.shift_negative else 0.0
+            self._shift_negative(batches.split)
             config.score_temperature, config.threshold = 1.0, None
             set_seed(args.seed)
             result = self.run_stage(batches, run, (folder, saved) if folder else None, trial=trial, **options)
@@ -143,10 +143,19 @@ class SSLRETrainer(PublishingTrainer):
             return Split.from_evidence(self.entries, self.evidence)
         return Split.from_trusted(self.entries, self.trusted)
 
+    def _shift_negative(self, split: Split) -> None:
+        self.model.config.negative_bias = negative_shift(self.entries, split) if self.args.shift_negative else 0.0
+
+    def _validate_args(self) -> None:
+        # The default number of epochs follows from the rows, in train().
+        with changed(self.args, num_train_epochs=self.args.num_train_epochs or 0):
+            super()._validate_args()
+
     def _run_epoch(self, model: Any, epoch: int, **kwargs: Any) -> None:
         if self.evidence is not None and self.args.reselect and epoch > self._judged_epoch:
             self.evidence, self._judged_epoch = weigh(self._judge, self.model, self.args, self.evidence), epoch
             self.batches.split = self._split()
+            self._shift_negative(self.batches.split)
             self.objective.curriculum.forget(torch.from_numpy(self.batches.split.targets != UNLABELLED))
         super()._run_epoch(model=model, epoch=epoch, **kwargs)
 
