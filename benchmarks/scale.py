@@ -33,7 +33,7 @@ def resident() -> str:
 
 
 def neighbours(options: argparse.Namespace) -> None:
-    """Selection on synthetic vectors: 25 classes of 40 overlapping clusters each, with a third of the labels redrawn."""
+    """Selection on synthetic vectors: 25 classes of 40 overlapping clusters each, a third of the labels redrawn."""
     random, count = np.random.default_rng(0), options.rows
     cluster = random.integers(1000, size=count)
     centres = random.standard_normal((25, 128), np.float32).repeat(40, 0) + random.standard_normal(

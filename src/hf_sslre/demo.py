@@ -34,7 +34,8 @@ def run_demo(output: StrPath, encoder: str | None = None, overwrite: bool = Fals
     trainer.train()
     trainer.save_model()
     predictor, test = Predictor(folder / "model"), list(read_rows(sample / "test.jsonl"))
-    yield f"\n3. Train. Scores on clean synthetic rows about other entities:\n{format_scores(predictor.evaluate(test))}\n"
+    yield "\n3. Train. Scores on clean synthetic rows about other entities:"
+    yield format_scores(predictor.evaluate(test)) + "\n"
     for row in predictor.predict(test[:: len(test) // _SHOWN][:_SHOWN]):
         yield f"{row['text']}\n    {row['h']['name']} -> {row['t']['name']}: {row['prediction']} ({row['score']:.2f})"
 

@@ -1,4 +1,3 @@
-import gc
 import sys
 from pathlib import Path
 
@@ -20,11 +19,3 @@ def easy_encoder(tmp_path_factory):
     model.encoder.layer[0].attention.output.dense.weight.data *= 10
     model.save_pretrained(folder)
     return str(folder)
-
-
-@pytest.fixture(autouse=True)
-def quick_collections():
-    """Each training run starts with a full garbage collection, which would take longer than these runs do."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
