@@ -111,6 +111,12 @@ def test_ctrl_c_saves_at_once_even_if_nothing_else_is_saved(unbroken, tmp_path, 
     assert steps(read_diary(tmp_path / "before") + read_diary(tmp_path / "after")) == steps(unbroken.diary)
 
 
+def test_with_jit_checkpoints_sigterm_saves_and_stops_even_the_warm_up(unbroken, tmp_path):
+    ended = unbroken.into(tmp_path, "--enable-jit-checkpoint", mishap=Mishap("warm-up", 4, signal.SIGTERM))
+    assert ended.code == 130
+    assert f"saved at step {last_checkpoint(tmp_path / '_warm-up').name.partition('-')[2]}:" in ended.last_line
+
+
 def test_ctrl_c_during_the_last_save_of_the_warm_up_is_not_lost(unbroken, tmp_path):
     ended = unbroken.into(tmp_path, "--save-steps", "500", mishap=Mishap("saving", 3, signal.SIGINT))
     assert (ended.code, ended.last_line) == (130, "hf-sslre: interrupted")

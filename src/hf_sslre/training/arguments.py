@@ -150,6 +150,10 @@ class SSLRETrainingArguments(TrainingArguments):
         for name, (least, greatest) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not least <= value <= greatest:
                 raise SSLREError(f"{name} must be from {least:g} to {greatest:g}, not {value}")
+        if self.max_steps == 0 or self.gradient_accumulation_steps < 1:
+            raise SSLREError("max_steps and gradient_accumulation_steps must be at least 1")
+        if self.auto_find_batch_size:
+            raise SSLREError("auto_find_batch_size is not supported: lower per_device_train_batch_size instead")
         launched = any(parse_flag_from_env(f"ACCELERATE_USE_{kind}") for kind in ("FSDP", "DEEPSPEED"))
         if self.fsdp or self.deepspeed or launched:
             raise SSLREError(SHARDING_REFUSED)

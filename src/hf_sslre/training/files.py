@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -71,6 +71,7 @@ def train_from_files(
             descriptions=sentences,
             negative_label=negative_label,
         )
+        trainer.get_optimizer_cls_and_kwargs(args, trainer.model)  # Its package may be missing.
     if not resume_from:
         from_first(lambda: _remove_checkpoints(output))
     with logging_redirect_tqdm():
@@ -88,7 +89,7 @@ def _users_fault() -> Iterator[None]:
     """Transformers raises these for settings that contradict each other or need a package that is missing."""
     try:
         yield
-    except (ValueError, ImportError) as error:
+    except (ValueError, ImportError, RuntimeError) as error:
         raise SSLREError(str(error)) from error
 
 
@@ -110,6 +111,8 @@ def _read(
 
 def _claim(output: Path, resume_from: str | bool, overwrite: bool) -> None:
     """Resuming may reuse the folder of the run that it continues, and no other."""
+    with suppress(OSError):  # A run that failed before it saved anything leaves this, empty.
+        (output / WARM_UP_FOLDER).rmdir()
     begun = any((output / name).exists() for name in (WARM_UP_FOLDER, DRAFTS_FOLDER)) or any(sealed_checkpoints(output))
     continues = Path(resume_from).resolve().parent == output.resolve() if isinstance(resume_from, str) else resume_from
     if begun and not (continues or overwrite):

@@ -13,27 +13,27 @@ from hf_sslre.processes import summed
 
 
 class SaveOnInterrupt(TrainerCallback):
-    def __init__(self) -> None:
+    def __init__(self, also_on_termination: bool = False) -> None:
+        self._signals = [signal.SIGINT, signal.SIGTERM] if also_on_termination else [signal.SIGINT]
         self._asked = False
         self._saving = False
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        self._asked = self._saving = False
-        usual = signal.getsignal(signal.SIGINT)
-        listens = threading.current_thread() is threading.main_thread()
-
-        def note(*_: Any) -> None:
+        def note(number: int, _: Any) -> None:
             self._asked = True
-            signal.signal(signal.SIGINT, usual)
+            signal.signal(number, usual[number])
 
-        if listens:
-            signal.signal(signal.SIGINT, note)
+        self._asked = self._saving = False
+        may_listen = threading.current_thread() is threading.main_thread()
+        usual: dict[int, Any] = {number: signal.getsignal(number) for number in self._signals if may_listen}
+        for number in usual:
+            signal.signal(number, note)
         try:
             yield
         finally:
-            if listens:
-                signal.signal(signal.SIGINT, usual)
+            for number, handler in usual.items():
+                signal.signal(number, handler)
         if self._any_asked():  # After the last step.
             raise KeyboardInterrupt
 

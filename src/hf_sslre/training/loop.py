@@ -38,16 +38,18 @@ class StageTrainer(SavingTrainer):
 
     args: SSLRETrainingArguments
 
-    def __init__(self, title: str = "Training", **kwargs: Any) -> None:
+    def __init__(self, title: str = "Training", *, args: SSLRETrainingArguments, **kwargs: Any) -> None:
         # A packed batch cannot be cut up for DataParallel; several GPUs need several processes.
-        if kwargs["args"].n_gpu > 1:
-            kwargs["args"]._n_gpu = 1
-        super().__init__(**kwargs)
+        if args.n_gpu > 1:
+            args._n_gpu = 1
+        # The epochs may still be open. The Trainer's answer to SIGTERM would end the warm-up early and go on.
+        with changed(args, num_train_epochs=args.num_train_epochs or 1, enable_jit_checkpoint=False):
+            super().__init__(args=args, **kwargs)
         if self.is_fsdp_enabled or self.is_deepspeed_enabled:
             raise SSLREError(SHARDING_REFUSED)
         limit_waiting(self.args.ddp_timeout)
         self.loss_is_scaled_for_ga = False
-        self._interrupt = SaveOnInterrupt()
+        self._interrupt = SaveOnInterrupt(also_on_termination=args.enable_jit_checkpoint)
         self.add_callback(self._interrupt)
         for callback in (ProgressCallback, PrinterCallback):
             self.remove_callback(callback)
@@ -128,6 +130,12 @@ class StageTrainer(SavingTrainer):
 
     def checkpoint_arrays(self) -> dict[str, np.ndarray]:
         return {"curriculum": self.objective.curriculum.latest.cpu().numpy()}
+
+    def _determine_best_metric(self, metrics: dict[str, float], trial: Any) -> bool:
+        wanted = self.args.metric_for_best_model
+        if wanted and f"eval_{wanted.removeprefix('eval_')}" not in metrics:
+            raise SSLREError(f"metric_for_best_model must be one of {', '.join(metrics)}, not {wanted!r}")
+        return super()._determine_best_metric(metrics, trial)
 
     def _get_num_items_in_batch(self, batch_samples: list, device: torch.device) -> None:
         return None
