@@ -15,6 +15,7 @@ from hf_sslre.inference.candidates import candidates_in
 from hf_sslre.inference.entities import entity_finder
 
 STORY = "ada founded ben .\r\n\r\ncleo never saw dan .\r\n\r\ntoday ada set\r\n   up ben .\r\n"
+NAME_LINES = "\n".join(tiny.NAMES)
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def predictor(tiny_model):
 def extract(tiny_model, tmp_path, capsys):
     """Runs the command on a text, and gives its exit status and what it wrote."""
 
-    def run(text, *options, names="\n".join(tiny.NAMES), file="text.txt"):
+    def run(text, *options, names=NAME_LINES, file="text.txt"):
         (tmp_path / file).write_bytes(text.encode())
         (tmp_path / "names.txt").write_text(names)
         finding = [] if "--ner" in options else ["--names", str(tmp_path / "names.txt")]

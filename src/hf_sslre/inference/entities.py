@@ -11,6 +11,7 @@ from hf_sslre.data.knowledge_base import KnowledgeBase
 from hf_sslre.data.names import NameFinder, name_form
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.loading import stored_config
+from hf_sslre.inference.remarks import hiding
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +117,9 @@ def _load_tagger(name: Any, device: Any) -> Any:
     if not any(architecture.endswith("ForTokenClassification") for architecture in architectures):
         raise SSLREError(f"{name} was not trained to find entities: {advice}")
     logger.info("Finding entities with %s.", name)
-    return pipeline("token-classification", model=str(name), device=device)
+    # A table of unused weights, such as a pooler's, is no news. One of missing weights is.
+    with hiding("transformers.modeling_utils", lambda message: "UNEXPECTED" in message and "MISSING" not in message):
+        return pipeline("token-classification", model=str(name), device=device)
 
 
 def _trimmed(text: str, tag: dict[str, Any]) -> Mention | None:

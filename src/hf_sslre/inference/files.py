@@ -64,7 +64,13 @@ def evaluate_file(
         curve = scores["bag"].pop("curve")
         lines = [curve, *zip(*curve.values(), strict=True)]
         _write("\n".join(",".join(map(str, line)) for line in lines), curve_file, overwrite)
-    _write(json.dumps(scores, ensure_ascii=False) if as_json else format_scores(scores), output, overwrite)
+    _write(json.dumps(scores, ensure_ascii=False) if as_json else _table(scores), output, overwrite)
+
+
+def _table(scores: dict[str, Any]) -> str:
+    threshold = scores["threshold"]
+    rule = "its best-scoring label" if threshold is None else f"its best relation from a threshold of {threshold:.3f}"
+    return f"{format_scores(scores)}\nEach row was given {rule}."
 
 
 def _rows(file: StrPath, reading: Mapping[str, Any]) -> Iterator[Row]:

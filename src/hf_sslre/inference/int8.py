@@ -1,6 +1,5 @@
 """Eight-bit matrix products for an exported model. Activations are scaled anew for each batch."""
 
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import torch
 from torch import nn
 
 from hf_sslre.errors import import_extra
+from hf_sslre.inference.remarks import hiding
 
 _USUAL_QUANTILE = 0.97
 _OUTLIER_FACTOR = 4
@@ -44,12 +44,8 @@ def tame_outliers(model: nn.Module, inputs: Mapping[str, Any]) -> None:
 def quantise(source: Path, file: Path) -> None:
     """The encoder's dense layers. The embeddings and the heads stay in fp32."""
     quantization = import_extra("onnxruntime.quantization", "onnx")
-
-    def is_news(record: logging.LogRecord) -> bool:
-        return "pre-processing" not in record.getMessage()  # ONNX Runtime does those fusions when it loads the model.
-
-    logging.root.addFilter(is_news)
-    try:
+    # ONNX Runtime does the advised fusions itself, when it loads the model.
+    with hiding("root", lambda message: "pre-processing" in message):
         quantization.quantize_dynamic(
             source,
             file,
@@ -61,5 +57,3 @@ def quantise(source: Path, file: Path) -> None:
             use_external_data_format=True,
             extra_options={"DefaultTensorType": import_extra("onnx", "onnx").TensorProto.FLOAT},
         )
-    finally:
-        logging.root.removeFilter(is_news)

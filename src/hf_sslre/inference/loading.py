@@ -13,6 +13,7 @@ from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.errors import ModelError
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.model.processing_sslre import load_tokenizer
+from hf_sslre.training.progress import without_transformers_bars
 
 _ADVICE = "name the folder that `hf-sslre train` or `hf-sslre export` wrote, or such a model on the Hub"
 
@@ -23,7 +24,8 @@ def load_model(name: StrPath) -> Any:
     try:
         if stored.get("onnx_precision"):
             return _load_export(name, SSLREConfig.from_dict(stored))
-        return SSLREForRelationExtraction.from_pretrained(name)
+        with without_transformers_bars():
+            return SSLREForRelationExtraction.from_pretrained(str(name))
     except ModelError as error:
         raise SSLREError(f"{name}: {error}") from None
     except SafetensorError as error:

@@ -17,6 +17,7 @@ from hf_sslre.metrics.logits import score_logits
 from hf_sslre.model.chunks import chunks
 from hf_sslre.model.decisions import decide, probabilities
 from hf_sslre.model.findings import check_threshold, found_relations
+from hf_sslre.model.long_texts import report_windows
 from hf_sslre.model.processing_sslre import SSLREProcessor
 from hf_sslre.model.running import run_model
 from hf_sslre.processes import from_first, share, summed
@@ -65,7 +66,7 @@ class Predictor:
         self.model, self.config = model, model.config
         self.processor = SSLREProcessor.for_model(model)
         self.progress, self.shared = progress, shared
-        self._running = {"bf16": _BF16[precision], "max_tokens": batch_tokens}
+        self._running: dict[str, Any] = {"bf16": _BF16[precision], "max_tokens": batch_tokens}
 
     def predict(self, rows: Iterable[Row], threshold: float | None = None) -> Iterator[Row]:
         """Stream each row, in order, plus `prediction`, its `score`, and all `relations` that hold, best first.
@@ -96,6 +97,8 @@ class Predictor:
         """The raw outputs for rows that are already checked. `title` is for the progress bar."""
         part = share() if self.shared else (0, 1)
         passages = self.processor.tokenise(rows)
+        if part[0] == 0:
+            report_windows(rows, passages, self.processor)
         outputs = run_model(
             self.model, passages, share=part, progress=title if self.progress else None, **self._running
         )

@@ -74,7 +74,7 @@ def extract_triples(
     predictor = model if isinstance(model, Predictor) else Predictor(model)
     if predictor.config.negative_label is None:
         logger.warning("This model has no negative label, so it finds a relation in every pair: set a high threshold.")
-    finding = {"entity_types": entity_types, "ignore_case": ignore_case, "encoding": encoding}
+    finding: dict[str, Any] = {"entity_types": entity_types, "ignore_case": ignore_case, "encoding": encoding}
     find = entity_finder(names, ner, **finding, device=predictor.model.device)
     sentences = document_sentences(documents, language, text_column, encoding)
     sentences = tqdm(sentences, desc="Extracting", unit=" sentences", disable=not predictor.progress, leave=False)

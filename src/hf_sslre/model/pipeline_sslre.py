@@ -14,6 +14,7 @@ from .configuration_sslre import check_model_type
 from .decisions import probabilities
 from .errors import ModelError
 from .findings import check_threshold, found_relations
+from .long_texts import report_windows
 from .processing_sslre import SSLREProcessor
 from .questions import Question, is_bare, question_from
 from .running import run_model
@@ -63,7 +64,7 @@ class PairPipeline(Pipeline):
             not isinstance(inputs, Iterable) and not hasattr(inputs, "__len__")
         )
         if single:
-            inputs = [(inputs if isinstance(inputs, Mapping) else {"text": inputs}) | fields]
+            inputs = [{**inputs, **fields} if isinstance(inputs, Mapping) else {"text": inputs, **fields}]
         elif fields:
             raise ModelError(f"with several texts, each one is a dict that holds its own {min(fields)}")
         batch_size = self._batch_size if batch_size is None else batch_size
@@ -107,7 +108,9 @@ class PairPipeline(Pipeline):
         return questions
 
     def _forward(self, questions: list[Question], batch_size: int | None) -> tuple[list[Question], np.ndarray]:
-        passages = self.processor.tokenise(row for question in questions for row in question.rows)
+        rows = [row for question in questions for row in question.rows]
+        passages = self.processor.tokenise(rows)
+        report_windows(rows, passages, self.processor)
         tokens_of_a_text = (len(passages.tokens) + 2 * len(passages)) // max(len(passages.starts) - 1, 1)
         outputs = run_model(self.model, passages, max_tokens=batch_size and batch_size * tokens_of_a_text)
         return questions, probabilities(outputs.logits, self.model.config)

@@ -19,6 +19,8 @@ HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "re
 class PackedBatch(BatchFeature):
     """The model's inputs. One of them is a list of tensors, which `to` moves too."""
 
+    data: dict[str, Any]
+
     def to(self, device: str | torch.device, non_blocking: bool = False) -> "PackedBatch":
         self.data = moved(self.data, device, non_blocking)
         return self
@@ -62,7 +64,7 @@ class SSLREProcessor(ProcessorMixin):
     def for_config(cls, tokenizer: Any, config: SSLREConfig) -> "SSLREProcessor":
         if tokenizer is None:
             raise ModelError("no tokenizer came with this model: save its encoder's tokenizer beside the weights")
-        return cls(tokenizer, markers=config.markers, max_text_length=config.max_text_length)
+        return cls(tokenizer, markers=str(config.markers), max_text_length=config.max_text_length)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"auto_map": {"AutoProcessor": "processing_sslre.SSLREProcessor"}}

@@ -30,9 +30,9 @@ class SelfContainedModel(PreTrainedModel):
     card: Any = None
 
     @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: str | Path, *args: Any, **kwargs: Any) -> Any:
+    def from_pretrained(cls, pretrained_model_name_or_path: str | Path | None, *args: Any, **kwargs: Any) -> Any:
         name, wants_report = pretrained_model_name_or_path, kwargs.pop("output_loading_info", False)
-        if Path(name, "model.onnx").is_file() and not any(Path(name).glob("*.safetensors")):
+        if name and Path(name, "model.onnx").is_file() and not any(Path(name).glob("*.safetensors")):
             raise ModelError(f"{name} is an export for ONNX Runtime: load it with hf_sslre.Predictor")
         model, report = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
         if missing := report["missing_keys"]:
@@ -40,7 +40,8 @@ class SelfContainedModel(PreTrainedModel):
                 f"{len(missing)} weights are missing, such as {min(missing)}: "
                 "this is no trained relation extractor; to start from an encoder, use from_encoder"
             )
-        model.load_companions(name, kwargs)
+        if name is not None:  # None goes with a `state_dict`.
+            model.load_companions(name, kwargs)
         return (model, report) if wants_report else model
 
     def load_companions(self, name: str | Path, options: Mapping[str, Any], card: bool = True) -> None:

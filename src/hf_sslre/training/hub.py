@@ -78,7 +78,7 @@ class PublishingTrainer(EvaluatingTrainer):
         if running and not args.hub_always_push:
             return
         self.callback_handler.on_push_begin(args, self.state, self.control)
-        self._save()
+        self.save_model(_internal_call=True)
         self.create_model_card()
         uploads: list[dict[str, Any]] = [{"folder_path": args.output_dir, "ignore_patterns": _NOT_PUSHED}]
         if args.hub_strategy in (HubStrategy.CHECKPOINT, HubStrategy.ALL_CHECKPOINTS):
