@@ -1,9 +1,8 @@
 import csv
 import json
 import shutil
-import subprocess
-import sys
 
+import forked
 import pytest
 import tiny
 
@@ -85,11 +84,14 @@ def test_what_is_no_model_gets_advice(tiny_model, tiny_encoder, rows_file, tmp_p
         assert not captured.out
 
 
-def test_two_processes_write_each_row_once(tiny_model, rows_file, capsys):
-    command = ["predict", tiny_model, rows_file, "--batch-tokens", "100", "--device", "cpu"]
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node", "2", "--master_addr", "127.0.0.1"]
-    launch += ["--rdzv_backend", "c10d", "--rdzv_endpoint", "127.0.0.1:0", "--local_addr", "127.0.0.1"]
-    done = subprocess.run([*launch, "-m", "hf_sslre", *command], capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    assert main(command) == 0
-    assert output_rows(done.stdout) == output_rows(capsys.readouterr().out)
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_two_processes_write_what_one_does(tiny_model, rows_file, capsys, command):
+    words = [command, tiny_model, rows_file, "--batch-tokens", "100", "--device", "cpu"]
+    ended = forked.run_ranks(main, words)
+    assert main(words) == 0
+    assert [(one.code, one.out) for one in ended] == [(0, capsys.readouterr().out), (0, "")]
+
+
+def test_a_bad_file_stops_both_processes(tiny_model, tmp_path):
+    ended = forked.run_ranks(main, ["predict", tiny_model, str(tmp_path / "absent.jsonl")])
+    assert [(one.code, "absent.jsonl: No such file" in one.last_line) for one in ended] == [(1, True)] * 2

@@ -48,6 +48,11 @@ def test_a_model_on_the_hub_loads_with_the_installed_code(pushed):
     assert pushed.report["predicted"] in [answer["label"] for answer in pushed.report["trained"]]
 
 
+def test_an_export_loads_from_the_hub(pushed):
+    exported, trained = ([answer["score"] for answer in pushed.report[name]] for name in ("onnx", "trained"))
+    assert exported == pytest.approx(trained, abs=1e-4)
+
+
 def test_a_push_during_training_is_a_whole_model(pushed):
     repo, files = pushed.hub.commits[0]
     assert repo == "tester/trainer"

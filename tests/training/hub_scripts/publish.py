@@ -4,6 +4,7 @@ import json
 import os
 import sys
 
+from huggingface_hub import HfApi
 from transformers import AutoConfig, AutoModel, AutoProcessor, AutoTokenizer, pipeline
 
 # isort: split
@@ -36,6 +37,9 @@ for repo in ("trainer", "model", "saved", "pipeline"):
 classes = (AutoConfig, AutoModel, AutoProcessor, AutoTokenizer)
 report["modules"] = [type(auto.from_pretrained("tester/model")).__module__ for auto in classes]
 report["predicted"] = next(hf_sslre.Predictor("tester/model").predict([tiny.make_row(*pair.values())]))["prediction"]
+HfApi().create_repo("tester/onnx")
+HfApi().upload_folder(repo_id="tester/onnx", folder_path=hf_sslre.export_onnx("tester/model", f"{folder}/onnx"))
+report["onnx"] = pipeline("relation-extraction", model=hf_sslre.Predictor("tester/onnx").model)(pair, top_k=None)
 try:
     hf_sslre.Predictor("tester/absent")
 except hf_sslre.SSLREError as error:
