@@ -94,7 +94,7 @@ class Comparison:
             "`Trainer.predict`": trainer.predict,
         }
         if "onnx" in self.options.works and DEVICE.type == "cpu":
-            export_onnx(self.scratch, Path(self.scratch, "int8"), int8=True)
+            export_onnx(self.scratch, Path(self.scratch, "int8"), "int8")
             int8 = Predictor(Path(self.scratch, "int8"))
             ways["ONNX int8"] = lambda rows: list(int8.predict(rows))
         for name, way in ways.items():

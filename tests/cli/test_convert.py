@@ -53,3 +53,12 @@ def test_parquet_export():
     assert convert(LAYOUTS["csv"], "--parquet") == 1
     assert convert(LAYOUTS["csv"], "--parquet", "--output", "export") == 0
     assert list(read_rows("export/data/train.parquet")) == ROWS
+
+
+def test_duplicates_go_only_when_asked_and_twins_stay(capsys):
+    twin = ROWS[0] | {"relation": "another"}
+    content = json_lines([ROWS[0], twin, ROWS[0]])
+    assert convert(content) == 0
+    assert capsys.readouterr().out == content
+    assert convert(content, "--drop-duplicates") == 0
+    assert capsys.readouterr().out == json_lines([ROWS[0], twin])

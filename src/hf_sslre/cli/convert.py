@@ -22,12 +22,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--validation-fraction", type=float, default=0.1, metavar="X", help="their share (default: %(default)s)"
     )
+    parser.add_argument(
+        "--drop-duplicates", action="store_true", help="keep the first of rows with the same text, spans and labels"
+    )
     options.add_seed_option(parser)
     options.add_negative_label_option(parser)
     options.add_reading_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    from hf_sslre.data.duplicates import without_duplicates
     from hf_sslre.data.reading import read_rows
     from hf_sslre.data.writing import write_rows
 
@@ -35,6 +39,8 @@ def run(args: argparse.Namespace) -> None:
         _export(args)
         return
     rows = read_rows(args.file, **options.reading_options(args))
+    if args.drop_duplicates:
+        rows = without_duplicates(rows)
     if args.validation_output:
         from hf_sslre.data.splitting import write_split
 
@@ -49,4 +55,6 @@ def _export(args: argparse.Namespace) -> None:
 
     if args.output is None:
         raise SSLREError("--parquet needs --output DIR")
+    if args.drop_duplicates:
+        raise SSLREError("--drop-duplicates writes JSON lines: convert that file with --parquet afterwards")
     export_dataset(load_relations(args.file, **options.reading_options(args)), args.output, args.overwrite)

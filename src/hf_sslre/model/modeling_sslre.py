@@ -97,7 +97,6 @@ class SSLREForRelationExtraction(SelfContainedModel):
             text_config=encoder_config, encoder_name=name, id2label=dict(enumerate(labels)), **config_kwargs
         )
         model = cls(config, pretrained)
-        model.name_or_path = str(encoder)
         model.load_companions(encoder, encoder_kwargs, card=False)
         return model.eval()
 

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from hf_sslre.data.rows import Row, brief, checked_rows, labels_of, mention_key
 from hf_sslre.errors import SSLREError
+from hf_sslre.model.long_texts import report_windows
 from hf_sslre.model.passages import Passages
 from hf_sslre.model.processing_sslre import SSLREProcessor
 
@@ -65,7 +66,9 @@ class Entries:
         row_of, given = np.array(listed).T
         mentions: dict[tuple, int] = {}
         mention = np.array([mentions.setdefault(mention_key(rows[index]), len(mentions)) for index in row_of])
-        passages = processor.tokenise(rows[index] for index in row_of)
+        entry_rows = [rows[index] for index in row_of]
+        passages = processor.tokenise(entry_rows)
+        report_windows(entry_rows, passages, processor)
         return cls(rows, labels, negative_id, passages, row_of, given, mention)
 
     def __len__(self) -> int:

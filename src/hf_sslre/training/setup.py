@@ -47,11 +47,8 @@ def fitting_processor(model: SSLREForRelationExtraction, given: object, args: SS
     """A processor with the model's settings, around the given processor's tokenizer, a bare one, or the model's."""
     config = model.config
     config.markers = checked_markers(args.markers or config.markers, config.text_config)
-    if given is None and not model.name_or_path:
-        raise SSLREError("this model was not loaded from anywhere, so give its tokenizer as processing_class")
-    given = given or SSLREProcessor.from_pretrained(model.name_or_path)
     if not isinstance(given, SSLREProcessor):
-        return SSLREProcessor.for_config(given, config)
+        return SSLREProcessor.for_config(model.tokenizer if given is None else given, config)
     # The caller goes on using this object, so it must keep matching the model. The tighter length wins.
     given.markers = config.markers
     given.max_text_length = config.max_text_length = min(given.max_text_length, config.max_text_length)
