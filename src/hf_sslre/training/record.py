@@ -19,6 +19,8 @@ from hf_sslre.training.arguments import SSLRETrainingArguments
 SUMMARY_FILE = "training_summary.json"
 SELECTION_FILE = "selection.jsonl"
 
+_SCORES = ("noise_score", "vote", "probability", "entailment", "stated")
+
 # The inherited settings that change the trained weights.
 _INHERITED = [
     *("learning_rate", "num_train_epochs", "max_steps", "warmup_steps", "lr_scheduler_type", "max_grad_norm"),
@@ -84,7 +86,7 @@ def write_record(folder: Path, summary: dict[str, Any], evidence: Evidence | Non
 
 def _verdicts(evidence: Evidence) -> Iterator[dict[str, Any]]:
     labels = evidence.labels
-    scores = {name: getattr(evidence, name).tolist() for name in ("noise_score", "vote", "probability", "entailment")}
+    scores = {name: getattr(evidence, name).tolist() for name in _SCORES}
     columns = (getattr(evidence, name).tolist() for name in ("row", "given", "flagged", "suggested", "target"))
     for index, (row, given, flagged, suggested, target) in enumerate(zip(*columns, strict=True)):
         yield {
