@@ -25,6 +25,7 @@ STEP_CASES = {
     "no accepted pseudo label": (8, 8, 8, {"confidence": 1.0}),
     "a rank without an accepted pseudo label": (8, 8, 2, {"confidence": "between"}),
     "two views and inline markers": (8, 8, 8, {"labelled_views": 2, "markers": "inline", "mixup": False}),
+    **{family: (8, 7, 3, {"freeze_word_embeddings": False}) for family in tiny.FAMILIES[1:]},
     "accumulation and activation checkpointing": (
         *(8, 15, 15),
         {"gradient_accumulation_steps": 2, "activation_checkpointing": True},
@@ -40,6 +41,7 @@ class Gradients(TrainerCallback):
 
 def one_step(encoder, folder, batch, labelled, unlabelled, settings):
     """The gradients of the first step, with every loss term at work and no dropout."""
+    settings = dict(settings)
     plain = {"weak_dropout": 0.0, "strong_dropout": 0.0, "max_grad_norm": 0.0, "pseudo_ramp": 0.0, "max_steps": 1}
     plain |= {"confidence": 0.2, "curriculum": False, "logging_steps": 1}
     size = batch // int(os.environ.get("WORLD_SIZE", 1))
@@ -49,7 +51,7 @@ def one_step(encoder, folder, batch, labelled, unlabelled, settings):
     text = ROWS[labelled : labelled + unlabelled]
     if settings.get("confidence") == "between":
         logits = model(**SSLREProcessor.from_pretrained(encoder)(text)).logits
-        settings = settings | {"confidence": logits.softmax(dim=1).amax(dim=1).mean().item()}
+        settings["confidence"] = logits.softmax(dim=1).amax(dim=1).mean().item()
     trainer = SSLRETrainer(
         model,
         tiny.quick_arguments(folder, per_device_train_batch_size=size, selection="none", **plain | settings),
@@ -84,10 +86,11 @@ def whole_run(encoder, entailment, folder):
     }
 
 
-def many_checks(encoder, entailment, folder):
+def many_checks(encoders, entailment, folder):
     folder = Path(folder)
     constants.HF_ASSETS_CACHE = str(folder / "assets")  # Or one run would read the other's answers.
-    steps = {name: one_step(encoder, folder / "step", *case) for name, case in STEP_CASES.items()}
+    encoder = encoders["bert"]
+    steps = {name: one_step(encoders.get(name, encoder), folder / "step", *case) for name, case in STEP_CASES.items()}
     return {"steps": steps, "run": whole_run(encoder, entailment, folder / "run")}
 
 

@@ -34,13 +34,14 @@ def machines(folder):
 
 
 @pytest.fixture(scope="module")
-def results(tiny_encoder, tmp_path_factory):
+def results(tmp_path_factory):
     """Of one process, then of the first and the second of two."""
     new = tmp_path_factory.mktemp
     options = {"auto_class": AutoModelForSequenceClassification, "id2label": {0: "neutral", 1: "entailment"}}
     entailment = str(tiny.save_encoder(new("entailment"), **options))
-    alone = forked.run(two_ranks.many_checks, tiny_encoder, entailment, new("alone"))
-    return values_of([alone, *forked.run_ranks(two_ranks.many_checks, tiny_encoder, entailment, new("two"))])
+    encoders = {family: str(tiny.save_encoder(new(family), family)) for family in tiny.FAMILIES}
+    alone = forked.run(two_ranks.many_checks, encoders, entailment, new("alone"))
+    return values_of([alone, *forked.run_ranks(two_ranks.many_checks, encoders, entailment, new("two"))])
 
 
 @pytest.mark.parametrize("case", two_ranks.STEP_CASES)
@@ -178,6 +179,7 @@ def test_the_launchers_give_the_same_model(words, unbroken, tmp_path, launcher):
     ended = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=600)
     assert (ended.returncode, ended.stdout) == (0, ""), ended.stderr
     assert ended.stderr.count("Saved the model") == 1
+    assert "find_unused_parameters" not in ended.stderr
     assert json.loads((tmp_path / "model" / "training_summary.json").read_text())["settings"]["world_size"] == 2
     assert contents(tmp_path / "model") == contents(unbroken)
 

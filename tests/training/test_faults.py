@@ -128,7 +128,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(unbroken, tmp_path, largest_file
     ended = unbroken.into(tmp_path, mishap=Mishap("re-selection", 0, largest_file=largest_file))
     assert ended.code == 1
     assert ended.last_line.startswith(f"hf-sslre: error: cannot write {tmp_path}/checkpoint-")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["_warm-up", last_checkpoint(tmp_path).name]
+    assert list(tmp_path.iterdir()) == [last_checkpoint(tmp_path)]
     assert open_sealed(last_checkpoint(tmp_path), {})
 
 

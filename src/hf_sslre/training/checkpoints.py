@@ -24,6 +24,8 @@ from hf_sslre.training.drafts import Writer, discard, write_folder
 logger = logging.getLogger(__name__)
 
 MANIFEST = "sslre_checkpoint.json"
+# The underscore keeps it from being pushed to the Hub.
+WARM_UP_FOLDER = "_warm-up"
 _ARRAYS = "sslre_state.safetensors"
 
 

@@ -19,11 +19,10 @@ from hf_sslre.metrics.tables import format_scores
 from hf_sslre.processes import from_each, from_first, limit_waiting
 from hf_sslre.selection.entries import bare_rows, label_names
 from hf_sslre.training.arguments import SSLRETrainingArguments
-from hf_sslre.training.checkpoints import sealed_checkpoints
+from hf_sslre.training.checkpoints import WARM_UP_FOLDER, sealed_checkpoints
 from hf_sslre.training.drafts import DRAFTS_FOLDER, discard
 from hf_sslre.training.progress import without_transformers_bars
 from hf_sslre.training.trainer import SSLRETrainer
-from hf_sslre.training.warmup import WARM_UP_FOLDER
 
 logger = logging.getLogger(__name__)
 

@@ -20,10 +20,10 @@ from hf_sslre.selection.judge import Judge
 from hf_sslre.selection.outputs import shared_outputs
 from hf_sslre.selection.second_opinion import SecondOpinion
 from hf_sslre.training.arguments import SSLRETrainingArguments
-from hf_sslre.training.checkpoints import is_sealed, open_sealed, reachable, write_sealed
+from hf_sslre.training.checkpoints import WARM_UP_FOLDER, is_sealed, open_sealed, reachable, write_sealed
 from hf_sslre.training.drafts import discard
 from hf_sslre.training.setup import fitting_processor, new_model
-from hf_sslre.training.warmup import WARM_UP_FOLDER, warm_up
+from hf_sslre.training.warmup import warm_up
 
 logger = logging.getLogger(__name__)
 

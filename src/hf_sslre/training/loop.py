@@ -42,6 +42,8 @@ class StageTrainer(SavingTrainer):
         # A packed batch cannot be cut up for DataParallel; several GPUs need several processes.
         if args.n_gpu > 1:
             args._n_gpu = 1
+        if args.ddp_find_unused_parameters is None:  # The objective uses every parameter at every step.
+            args.ddp_find_unused_parameters = False
         # The epochs may still be open. The Trainer's answer to SIGTERM would end the warm-up early and go on.
         with changed(args, num_train_epochs=args.num_train_epochs or 1, enable_jit_checkpoint=False):
             super().__init__(args=args, **kwargs)
@@ -69,8 +71,6 @@ class StageTrainer(SavingTrainer):
         self.objective = Objective(self.model, batches)
         self.monitor = Monitor(self.model.config.labels, self.args.device)
         self.model.get_input_embeddings().requires_grad_(not self.args.freeze_word_embeddings)
-        if self.args.ddp_find_unused_parameters is None:
-            self.args.ddp_find_unused_parameters = False
         if resumed:
             self.objective.curriculum.latest.copy_(torch.from_numpy(resumed[1]["curriculum"]))
         with together(), closing(self._progress), self._interrupt.listening() if run else nullcontext():

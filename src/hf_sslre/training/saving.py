@@ -14,8 +14,8 @@ from transformers.trainer_utils import TrainOutput
 
 from hf_sslre.errors import SSLREError
 from hf_sslre.processes import from_each, from_first, take_first_weights
-from hf_sslre.training.checkpoints import evict_checkpoints, reachable, write_sealed
-from hf_sslre.training.drafts import failed_writes, write_model
+from hf_sslre.training.checkpoints import WARM_UP_FOLDER, evict_checkpoints, reachable, write_sealed
+from hf_sslre.training.drafts import discard, failed_writes, write_model
 from hf_sslre.training.progress import without_transformers_bars
 from hf_sslre.training.record import SELECTION_FILE, SUMMARY_FILE
 
@@ -41,7 +41,7 @@ class SavingTrainer(Trainer):
 
     def save_model(self, output_dir: str | Path | None = None, _internal_call: bool = False) -> None:
         """A model that is already there stays until the new one is whole."""
-        if self.args.should_save:
+        if self.is_world_process_zero():  # Whatever `save_on_each_node` says, `save_pretrained` writes only there.
             folder = Path(output_dir or self.args.output_dir)
             write_model(folder, lambda draft: self._save(str(draft)), outdated=(SELECTION_FILE, SUMMARY_FILE))
         if self.args.push_to_hub and not _internal_call:
@@ -50,9 +50,8 @@ class SavingTrainer(Trainer):
     def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
         with without_transformers_bars():
             super()._save(output_dir, state_dict)
-        if self.args.should_save:
-            # A pickle that nothing reads back, and that holds local paths and the Hub token.
-            Path(output_dir or self.args.output_dir, TRAINING_ARGS_NAME).unlink(missing_ok=True)
+        # A pickle that nothing reads back, and that holds local paths and the Hub token.
+        Path(output_dir or self.args.output_dir, TRAINING_ARGS_NAME).unlink(missing_ok=True)
 
     def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
         """Old checkpoints go, and the new one is pushed, only once the new one is whole."""
@@ -66,6 +65,7 @@ class SavingTrainer(Trainer):
         if self.args.push_to_hub:
             self._push_from_checkpoint(str(folder))
         from_first(partial(evict_checkpoints, folder, self.args.save_total_limit, state.best_model_checkpoint))
+        from_first(partial(discard, output / WARM_UP_FOLDER))  # Its results are in the checkpoint now.
 
     def _write_checkpoint(self, random_states: dict[str, bytes], folder: Path) -> None:
         self._save(str(folder))

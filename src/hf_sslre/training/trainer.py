@@ -21,14 +21,13 @@ from hf_sslre.selection.split import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.calibration import calibrate, compatible_labels, negative_shift
-from hf_sslre.training.checkpoints import last_checkpoint, open_sealed
+from hf_sslre.training.checkpoints import WARM_UP_FOLDER, last_checkpoint, open_sealed
 from hf_sslre.training.drafts import discard
 from hf_sslre.training.hub import PublishingTrainer
 from hf_sslre.training.judging import first_selection, judge_for, weigh
 from hf_sslre.training.loop import changed
 from hf_sslre.training.record import describe_run, settings_of, summarise, write_record
 from hf_sslre.training.setup import fitting_processor, new_model
-from hf_sslre.training.warmup import WARM_UP_FOLDER
 
 _WANTED_STEPS = 750
 

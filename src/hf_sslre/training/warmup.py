@@ -12,11 +12,9 @@ from hf_sslre.selection.entries import LEFT_OUT, Entries
 from hf_sslre.selection.split import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
 from hf_sslre.training.batches import PairedBatches
-from hf_sslre.training.checkpoints import last_checkpoint, open_sealed
+from hf_sslre.training.checkpoints import WARM_UP_FOLDER, last_checkpoint, open_sealed
 from hf_sslre.training.loop import StageTrainer
 
-# The underscore keeps it from being pushed to the Hub.
-WARM_UP_FOLDER = "_warm-up"
 _WANTED_STEPS = 120
 
 
