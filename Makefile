@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/hf-sslre demo --output demo-output --overwrite
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -53,7 +53,8 @@ def test_the_saved_model_scores_alike_and_holds_the_evidence_but_no_text(full_ru
     relations = json.loads((tmp_path / "training_summary.json").read_text())["relations"]
     assert sum(fates["kept"] for fates in relations.values()) == sum(not verdict["flagged"] for verdict in verdicts)
     assert not (tmp_path / "training_args.bin").exists()
-    assert not any(b"was born in" in file.read_bytes() for file in tmp_path.iterdir() if file.is_file())
+    saved = b"".join(file.read_bytes() for file in tmp_path.iterdir() if file.is_file())
+    assert not any(row["text"].encode() in saved for row in [*full_run.rows, *CLEAN])
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else argv)
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("hf_sslre").setLevel(logging.INFO)
+    logging.getLogger("hf_sslre").setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     try:
         args.run(args)
     except BrokenPipeError:

@@ -24,11 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hf_sslre.inference.loading import stored_config
     from hf_sslre.training.files import parse_settings, train_from_files
 
-    if args.encoder:
-        stored_config(args.encoder, "give --encoder a pretrained model's folder, or its name on the Hub")
     known = {"output_dir": args.output, "method": args.method, "seed": args.seed}
     interval = "steps" if any(word.startswith("--eval-steps") for word in args.more_options) else "epoch"
     train_from_files(

@@ -10,8 +10,8 @@ from hf_sslre.data.kb_reading import add_entities
 from hf_sslre.data.knowledge_base import KnowledgeBase
 from hf_sslre.data.names import NameFinder, name_form
 from hf_sslre.errors import SSLREError
-from hf_sslre.inference.loading import stored_config
 from hf_sslre.inference.remarks import hiding
+from hf_sslre.lookup import stored_config
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,5 @@
 """Open a trained model, and say what to do if there is none."""
 
-from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
@@ -9,6 +8,7 @@ from transformers.utils import cached_file
 from hf_sslre.data.writing import StrPath
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.onnx_model import ONNX_FILE, WEIGHTS_FILE, OnnxModel
+from hf_sslre.lookup import stored_config
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.errors import ModelError
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
@@ -35,20 +35,3 @@ def load_model(name: StrPath) -> Any:
 def _load_export(name: StrPath, config: SSLREConfig) -> OnnxModel:
     cached_file(name, WEIGHTS_FILE, _raise_exceptions_for_missing_entries=False)  # Only a large model has it.
     return OnnxModel(cached_file(name, ONNX_FILE), config, load_tokenizer(str(name), config.text_config))
-
-
-def stored_config(name: StrPath, advice: str) -> dict[str, Any]:
-    """The content of any model's config.json."""
-    path = Path(name)
-    if path.is_file():
-        raise SSLREError(f"{name} is a file and no model: {advice}")
-    if not path.is_dir() and (len(path.parts) > 2 or path.is_absolute() or str(name).startswith(".")):
-        raise SSLREError(f"there is no folder {name}: {advice}")
-    try:
-        stored, _ = SSLREConfig.get_config_dict(name)
-    except OSError as error:
-        fault = "cannot be read" if path.is_dir() else "is no folder here, and could not be downloaded"
-        raise SSLREError(f"{name} {fault}: {advice} ({str(error).splitlines()[0]})") from None
-    if not stored:
-        raise SSLREError(f"{name} has no config.json: {advice}")
-    return stored

@@ -74,7 +74,7 @@ def packed_attention(
     # The CPU's bf16 kernels are compiled and cached for each shape, and the blocks' shapes never repeat.
     dtype = torch.float32 if on_cpu else value.dtype
     blocks = [layout.to_blocks(states[0].transpose(0, 1).to(dtype)) for states in (query, key, value)]
-    attend = _attend_with_cheap_dropout if on_cpu and dropout else nn.functional.scaled_dot_product_attention
+    attend: Any = _attend_with_cheap_dropout if on_cpu and dropout else nn.functional.scaled_dot_product_attention
     with torch.autocast(query.device.type, enabled=False):
         outputs = [
             attend(*(states.transpose(1, 2) for states in block), mask, dropout, scale=scaling).transpose(1, 2)

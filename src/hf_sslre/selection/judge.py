@@ -52,7 +52,7 @@ class Judge:
         rivals = np.where(carried, -1, support)
         rival, vote = rivals.argmax(axis=1)[mention], share_of_given(entries, votes)
 
-        odds = label_odds = wrong_label_odds(entries, votes, support, earlier and earlier.label_odds)
+        odds = label_odds = wrong_label_odds(entries, votes, support, earlier.label_odds if earlier else None)
         entailment = self.second_opinion.entailment
         replacement, stated = np.full(len(given), UNLABELLED), np.full(len(given), np.nan)
         if self.rule == "evidence":

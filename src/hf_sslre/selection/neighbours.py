@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,6 +56,7 @@ def _searcher(vectors: np.ndarray, count: int) -> Search:
     import faiss
 
     width = vectors.shape[1]
+    index: Any
     if on_gpu and faiss.get_num_gpus() and count <= _MAX_GPU_NEIGHBOURS:
         index = faiss.index_cpu_to_gpu(
             faiss.StandardGpuResources(), torch.cuda.current_device(), faiss.IndexFlatIP(width)

@@ -67,7 +67,7 @@ def stated_odds(entries: Entries) -> np.ndarray:
             model = LogisticRegression(C=0.3, tol=3e-4, max_iter=300).fit(features[~held_out], given[~held_out])
         lift = model.predict_log_proba(features[scored]) - np.log(sizes)
         own = lift[np.arange(len(scored)), np.searchsorted(classes, given[scored])]
-        odds[scored] = own - lift[:, np.searchsorted(classes, entries.negative_id)] - _EVEN_ODDS
+        odds[scored] = own - lift[:, classes.tolist().index(entries.negative_id)] - _EVEN_ODDS
     return odds[entries.copy_of]
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from transformers import PreTrainedConfig, set_seed
+from transformers import set_seed
 
 from hf_sslre.data.rows import Row, find_negative_label
-from hf_sslre.errors import SSLREError
+from hf_sslre.lookup import stored_config
 from hf_sslre.model.configuration_sslre import SSLREConfig, checked_markers
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.model.processing_sslre import SSLREProcessor
@@ -33,11 +33,9 @@ def new_model(
     labels = label_names(rows)
     negative_label = find_negative_label(labels, negative_label)
     name = name or default_encoder(args.device)
-    stored, _ = PreTrainedConfig.get_config_dict(name)
+    stored = stored_config(name, "give --encoder a pretrained model's folder, or its name on the Hub")
     if stored.get("model_type") == SSLREConfig.model_type:
         return SSLREForRelationExtraction.from_pretrained(name)
-    if not stored:
-        raise SSLREError(f"{name} is no encoder: it has no config.json")
     logger.info("Encoder %s; %d labels; negative label: %s.", name, len(labels), negative_label or "none")
     set_seed(args.seed)
     return SSLREForRelationExtraction.from_encoder(name, labels, negative_label=negative_label)
