@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -52,9 +53,9 @@ def neighbours(options: argparse.Namespace) -> None:
             sampled.extend(zip(rows[:4], found[:4].copy(), strict=False))
             yield rows, similarities, found
 
-    votes.nearest = sampling
     start = time.perf_counter()
-    evidence = Judge(entries, SecondOpinion(entries), neighbours=100)(Outputs(logits, vectors))
+    with patch.object(votes, "nearest", sampling):
+        evidence = Judge(entries, SecondOpinion(entries), neighbours=100)(Outputs(logits, vectors))
     print(f"{time.perf_counter() - start:.0f} s; flags right for {(evidence.flagged == (given != true)).mean():.3f}")
     exact = (np.argpartition(-(evidence.vectors @ evidence.vectors[row]), 101)[:101] for row, _ in sampled)
     recall = np.mean([np.isin(found, best).mean() for (_, found), best in zip(sampled, exact, strict=True)])
@@ -89,7 +90,7 @@ def predict(options: argparse.Namespace) -> None:
             print(f"row {number}: {resident()} GB")
 
 
-def main() -> None:
+def main(argv: list[str] | None = None) -> None:
     jobs = {job.__name__: job for job in (neighbours, epoch, predict)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("job", choices=jobs)
@@ -98,7 +99,7 @@ def main() -> None:
     parser.add_argument("--copies", type=int, default=10)
     parser.add_argument("--model", help="the encoder to train, or the model to predict with")
     parser.add_argument("--max-steps", type=int, default=-1)
-    options = parser.parse_args()
+    options = parser.parse_args(argv)
     jobs[options.job](options)
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 

@@ -122,7 +122,7 @@ def peak_flops() -> float:
     return 2 * size**3 / min(seconds(torch.mm, matrix, matrix) for _ in range(10))
 
 
-def main() -> None:
+def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=Path, default=Path(os.environ.get("SSLRE_DATA", "."), "..", "tasks"))
     parser.add_argument("--only", nargs="+", default=["nyt", "semeval"], metavar="TASK")
@@ -130,8 +130,7 @@ def main() -> None:
     parser.add_argument("--encoder", default=CPU_ENCODER)
     parser.add_argument("--rows", type=int, default=1600 if DEVICE.type == "cpu" else 0, help="0 for the whole task")
     parser.add_argument("--batch-size", type=int, default=32 if DEVICE.type == "cpu" else 256)
-    options = parser.parse_args()
-    transformers.logging.disable_progress_bar()
+    options = parser.parse_args(argv)
     reuse_freed_memory()  # The baselines get this too.
     print(
         f"{DEVICE}, {torch.get_num_threads()} threads, bf16 {has_fast_bf16(DEVICE)}, {peak_flops() / 1e9:.0f} GFLOP/s"

@@ -23,7 +23,7 @@ def private_caches(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("assets"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_ASSETS_CACHE", folder)
-        patch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", folder)
+        patch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", folder)
         yield
 
 

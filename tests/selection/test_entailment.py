@@ -32,7 +32,7 @@ def test_a_question_about_a_long_text_is_short_and_holds_both_entities():
 
 
 def test_answers_are_cached_without_text(tiny_entailment, tmp_path, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path))
     rows, relations = tiny.make_rows(40), ["born_in", "founded"] * 20
     first = Entailment(DESCRIPTIONS, tiny_entailment)(rows, relations)
     monkeypatch.setattr(Entailment, "_ask", lambda self, questions: [-1.0] * len(questions))
