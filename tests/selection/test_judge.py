@@ -108,3 +108,13 @@ def test_descriptions_catch_noise_that_the_model_has_learnt():
     assert evidence.target[[0, 1, 2, 400]].tolist() == [0, 1, 2, LEFT_OUT]
     assert evidence.suggested[400] == 1
     assert np.isnan(evidence.entailment[evidence.given == 0]).all()
+
+
+def test_rows_that_belong_to_no_class_count_as_noise():
+    given = np.arange(2000) % 3 + 1
+    strays = np.arange(2000) % 10 == 0
+    outputs = outputs_for(given)
+    # They lie apart from every class, and the classifier gives their labels next to nothing.
+    outputs.embeddings[strays] = np.random.default_rng(2).normal(size=(200, 4)) + np.array([9, 0, 0, 0])
+    outputs.logits[strays] = [4, 0, 0, 0]
+    assert judge(rows_for(given))(outputs).flagged[strays].mean() > 0.9

@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from hf_sslre.model.running import Outputs
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
 from hf_sslre.selection.evidence import ARRAY_NAMES, Evidence
-from hf_sslre.selection.label_noise import share_of_given, wrong_label_odds
+from hf_sslre.selection.label_noise import share_of_given, with_words, wrong_label_odds
 from hf_sslre.selection.neighbours import unit_length
 from hf_sslre.selection.quota import rank_in_class, within_quota
 from hf_sslre.selection.second_opinion import SecondOpinion, entailed_odds
@@ -28,6 +28,7 @@ class Judge:
     Args:
         rule: "evidence", "quota", "entailment" or "random".
         neighbours: K. The default is the root of the number of mentions, at most 100.
+        uses_words: Let a held-out model of each row's words help to rank the labels.
     """
 
     entries: Entries
@@ -36,6 +37,7 @@ class Judge:
     neighbours: int | None = None
     quota_quantile: float = 0.8
     seed: int = 0
+    uses_words: bool = False
 
     def __call__(self, outputs: Outputs, earlier: Evidence | None = None) -> Evidence:
         """`outputs` has a row for each labelled mention: `entries.first_of_mention`. `earlier` is the last verdict."""
@@ -52,7 +54,8 @@ class Judge:
         rivals = np.where(carried, -1, support)
         rival, vote = rivals.argmax(axis=1)[mention], share_of_given(entries, votes)
 
-        odds = label_odds = wrong_label_odds(entries, votes, support, earlier.label_odds if earlier else None)
+        odds = wrong_label_odds(entries, votes, support, earlier.label_odds if earlier else None)
+        odds = label_odds = with_words(entries, odds) if self.uses_words else odds
         entailment = self.second_opinion.entailment
         replacement, stated = np.full(len(given), UNLABELLED), np.full(len(given), np.nan)
         if self.rule == "evidence":

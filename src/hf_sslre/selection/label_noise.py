@@ -5,12 +5,15 @@ they carry show how often each class is given each wrong label.
 """
 
 import numpy as np
+from scipy.special import expit
 
 from hf_sslre.selection.entries import Entries
+from hf_sslre.selection.words import word_support
 
 _ANCHOR_SHARE = 1 / 3
 _MAX_NOISE_RATE = 0.75
 _LEAST_KAPPA = 0.05
+_WORDS_WEIGHT = 0.4
 _TINY = 1e-12
 
 
@@ -23,7 +26,7 @@ def wrong_label_odds(
     result, if the model has been trained further since.
     """
     mention, given = entries.mention[entries.labelled], entries.given[entries.labelled]
-    rate, confusion = estimate_noise(entries, votes)
+    rate, confusion = estimate_noise(entries, votes, support)
     rivals = np.where(entries.mention_labels.toarray(), 0, support)
     rivals /= np.maximum(rivals.sum(axis=1, keepdims=True), _TINY)
     by_noise = (rivals @ confusion)[mention, given]
@@ -32,6 +35,16 @@ def wrong_label_odds(
     if earlier is not None:
         # The model now knows more, but has also memorised the wrong labels that were kept. That would hide them.
         odds, rate = (odds + earlier) / 2, (earlier[entries.distinct] > 0).mean()
+    return _with_rate(entries, odds, rate)
+
+
+def with_words(entries: Entries, odds: np.ndarray) -> np.ndarray:
+    """Rank the labels again, with a held-out model of their words. The same number stay positive."""
+    revised = odds - _WORDS_WEIGHT * word_support(entries, expit(-odds))
+    return _with_rate(entries, revised, (odds[entries.distinct] > 0).mean())
+
+
+def _with_rate(entries: Entries, odds: np.ndarray, rate: float) -> np.ndarray:
     return odds - np.quantile(odds[entries.distinct], 1 - rate)
 
 
@@ -43,7 +56,7 @@ def share_of_given(entries: Entries, shares: np.ndarray) -> np.ndarray:
     return own / np.maximum(own + others, _TINY)
 
 
-def estimate_noise(entries: Entries, votes: np.ndarray) -> tuple[float, np.ndarray]:
+def estimate_noise(entries: Entries, votes: np.ndarray, support: np.ndarray) -> tuple[float, np.ndarray]:
     """The share of wrong labels, and [true, given] the chance of each wrong label."""
     classes = votes.shape[1]
     carried = entries.mention_labels.toarray()
@@ -57,10 +70,18 @@ def estimate_noise(entries: Entries, votes: np.ndarray) -> tuple[float, np.ndarr
         best = members[np.argsort(-votes[members, label], kind="stable")[: int(np.ceil(sizes[label] * _ANCHOR_SHARE))]]
         anchors[label], counts[label] = len(best), carried[best[~agrees[best]]].sum(axis=0)
         rate += (1 - agrees[best].mean()) * sizes[label] / len(winner)
+    rate = max(rate, _share_below_chance(entries, support))
     by_chance = sizes / len(winner) @ carried.mean(axis=0)
     # Neighbours that know no more than the class sizes cannot say that a label is wrong.
     informed = agrees.mean() - by_chance > _LEAST_KAPPA * (1 - by_chance)
     return min(rate, _MAX_NOISE_RATE) if informed else 0.0, _shrunk_rates(counts, anchors)
+
+
+def _share_below_chance(entries: Entries, support: np.ndarray) -> float:
+    """Rows that belong to no class lie far from every anchor, but their labels get less support than a guess would."""
+    given = entries.given[entries.distinct]
+    guess = np.minimum(np.bincount(given)[given] / len(given), 1 / len(entries.labels))
+    return float((share_of_given(entries, support)[entries.distinct] < guess).mean())
 
 
 def _shrunk_rates(counts: np.ndarray, anchors: np.ndarray) -> np.ndarray:

@@ -4,27 +4,17 @@ Such a label belongs to the pair, whatever the sentence says. A network learns i
 with it. A model that sees only the words between and beside the names cannot.
 """
 
-import re
-import zlib
-from collections.abc import Iterator
-
 import numpy as np
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
 
-from hf_sslre.data.rows import Row, pair_key
+from hf_sslre.data.rows import pair_key
 from hf_sslre.selection.entries import Entries
+from hf_sslre.selection.words import cues, held_out_lift
 
 _LEAST_RELATION_ROWS = 200
 _LEAST_REPEATED = 0.25
 _MOST_UNRELATED = 0.02
-_FOLDS = 4
-_SHORT = 6
-_MOST_FEATURES = 50_000
 # Wording must favour the relation by this much, in log odds, before the label is more likely right than wrong.
 _EVEN_ODDS = 1.0
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|\S")
 
 
 def labelled_by_pair(entries: Entries) -> bool:
@@ -48,43 +38,7 @@ def labelled_by_pair(entries: Entries) -> bool:
 
 
 def stated_odds(entries: Entries) -> np.ndarray:
-    """For each labelled entry, the log odds that its wording states its relation; NaN for negative entries.
-
-    A row is scored by a model that never saw its pair.
-    """
-    rows, given = [entries.rows[index] for index in entries.row[entries.distinct]], entries.given[entries.distinct]
-    features = CountVectorizer(analyzer=cues, min_df=3, max_features=_MOST_FEATURES, binary=True).fit_transform(rows)
-    fold_of = np.array([zlib.crc32(ascii(sorted(pair_key(row))).encode()) % _FOLDS for row in rows])
-    odds = np.full(len(rows), np.nan)
-    for fold in range(_FOLDS):
-        held_out = fold_of == fold
-        classes, sizes = np.unique(given[~held_out], return_counts=True)
-        scored = np.flatnonzero(held_out & np.isin(given, classes) & (given != entries.negative_id))
-        if entries.negative_id not in classes or not len(scored):
-            continue
-        # One thread gives the same sums on every run. A loose tolerance is enough to rank by.
-        with threadpool_limits(1):
-            model = LogisticRegression(C=0.3, tol=3e-4, max_iter=300).fit(features[~held_out], given[~held_out])
-        lift = model.predict_log_proba(features[scored]) - np.log(sizes)
-        own = lift[np.arange(len(scored)), np.searchsorted(classes, given[scored])]
-        odds[scored] = own - lift[:, classes.tolist().index(entries.negative_id)] - _EVEN_ODDS
-    return odds[entries.copy_of]
-
-
-def cues(row: Row) -> Iterator[str]:
-    """The words between and beside the pair, their distance and their order. Every name reads as "N"."""
-    text = row["text"]
-    (start, first_end), (second_start, end) = sorted((row["h"]["pos"], row["t"]["pos"]))
-    order = "ht" if row["h"]["pos"] <= row["t"]["pos"] else "th"
-    between = _words(text[first_end:second_start])
-    before, after = _words(text[max(start - 40, 0) : start])[-1:], _words(text[end : end + 40])[:1]
-    distance, short = min(int(1.5 * np.log2(len(between) + 1)), 8), len(between) <= _SHORT
-    yield f"{order} distance {distance}"
-    yield f"{order} all {between if short else ''}"
-    yield from (f"{order} {short} {word}" for word in between)
-    yield from (f"{order} first {between[:1]}", f"{order} last {between[-1:]}", f"{order} end {between[-2:]}")
-    yield from (f"{order} before {before}", f"{order} after {after}", f"{order} {before + between[:3]} {distance}")
-
-
-def _words(text: str) -> list[str]:
-    return ["N" if word[0].isupper() else word for word in _WORD.findall(text)]
+    """For each labelled entry, the log odds that its wording states its relation; NaN for negative entries."""
+    lift, given = held_out_lift(entries, cues, 0.3), entries.given[entries.labelled]
+    odds = lift[entries.copy_of, given] - lift[entries.copy_of, entries.negative_id] - _EVEN_ODDS
+    return np.where(given == entries.negative_id, np.nan, odds)

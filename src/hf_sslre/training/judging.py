@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,14 +52,16 @@ def judge_labels(
         entries = Entries.from_rows(rows, config.labels, config.negative_id, fitting_processor(model, None, args))
         agreed({"rows": entries.fingerprint(), "descriptions": descriptions})
         judge = judge_for(entries, args, descriptions)
+        # The ranking matters more to an audit than to training, so its last verdict also reads the words.
+        last_judge = replace(judge, uses_words=True)
         if trained:
-            return weigh(judge, model, args)
+            return weigh(last_judge, model, args)
         evidence = first_selection(judge, model, args, {})
         if not (args.reselect and evidence.flagged.any()):
             return evidence
         # A model that learns from the trusted labels alone is a sharper judge of the rest.
         warm_up(model, entries, args, {}, leave_out=np.flatnonzero(evidence.flagged))
-        return weigh(judge, model, args, evidence)
+        return weigh(last_judge, model, args, evidence)
 
 
 def judge_for(
