@@ -1,6 +1,6 @@
 """Work shared among the processes of `torchrun` or `accelerate launch`. With one process, these do nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
@@ -61,6 +61,20 @@ def from_first(work: Callable[[], T]) -> T:
         received = [outcome]
         dist.broadcast_object_list(received)
     return _results(received)[0]
+
+
+def read_by_first(items: Iterable[T]) -> Iterator[T]:
+    """The first process's items, in every process. None of them may be None."""
+    remaining = iter(items)
+    while (item := from_first(lambda: next(remaining, None))) is not None:
+        yield item
+
+
+def dealt(work: Callable[[Sequence[Any]], list[T]], items: Sequence[Any]) -> list[T]:
+    """`work(items)`, with each process doing its part of the items."""
+    rank, processes = share()
+    parts = from_each(lambda: work(items[rank::processes]))
+    return [parts[index % processes][index // processes] for index in range(len(items))]
 
 
 def from_each(work: Callable[[], T]) -> list[T]:

@@ -92,6 +92,18 @@ def test_two_processes_write_what_one_does(tiny_model, rows_file, capsys, comman
     assert [(one.code, one.out) for one in ended] == [(0, capsys.readouterr().out), (0, "")]
 
 
+def test_two_processes_extract_what_one_does(tiny_model, tmp_path, capsys):
+    rows = tiny.make_rows(300)
+    (tmp_path / "text.txt").write_text("\n\n".join(row["text"] for row in rows))
+    (tmp_path / "names.txt").write_text("\n".join(sorted({row[side]["name"] for row in rows for side in "ht"})))
+    words = ["extract", tiny_model, str(tmp_path / "text.txt"), "--names", str(tmp_path / "names.txt")]
+    words += ["--batch-tokens", "100", "--device", "cpu", "--threshold", "0"]
+    ended = forked.run_ranks(main, words)
+    assert main(words) == 0
+    assert [(one.code, one.out) for one in ended] == [(0, capsys.readouterr().out), (0, "")]
+    assert len(output_rows(ended[0].out)) > 1
+
+
 def test_a_bad_file_stops_both_processes(tiny_model, tmp_path):
     ended = forked.run_ranks(main, ["predict", tiny_model, str(tmp_path / "absent.jsonl")])
     assert [(one.code, "absent.jsonl: No such file" in one.last_line) for one in ended] == [(1, True)] * 2

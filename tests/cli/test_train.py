@@ -5,7 +5,7 @@ import tiny
 from mishaps import contents, write_lines
 
 from hf_sslre import SSLREForRelationExtraction
-from hf_sslre.cli.main import main
+from hf_sslre.cli.main import main, parse
 
 ROWS = tiny.make_rows(40, noise=0.2)
 
@@ -41,6 +41,19 @@ def test_any_training_argument_is_an_option_with_dashes_or_underscores(train, tm
     assert (config.markers, config.negative_label) == ("inline", "founded")
 
 
+@pytest.mark.parametrize(
+    ("line", "settings"),
+    [
+        ("--max-steps 5 --mixup false rows.csv --output model", ["--max-steps=5", "--mixup=false"]),
+        ("--max_steps 5 --output model rows.csv --mixup false", ["--max-steps=5", "--mixup", "false"]),
+        ("--bf16 rows.csv --output model --max-steps 5", ["--bf16", "--max-steps", "5"]),
+    ],
+)
+def test_settings_may_come_before_the_file(line, settings):
+    args = parse(["train", *line.split()])
+    assert (args.train, args.more_options) == ("rows.csv", settings)
+
+
 def test_eval_rows_are_scored_and_calibrate_and_unlabelled_rows_lose_their_labels(train, tmp_path, caplog):
     write_lines("clean.jsonl", tiny.make_rows(60, seed=1))
     write_lines("text.jsonl", [row | {"relation": "unknown"} for row in tiny.make_rows(7, seed=2)])
@@ -61,6 +74,7 @@ def test_eval_rows_are_scored_and_calibrate_and_unlabelled_rows_lose_their_label
         ("--weak-dropout 2", "weak_dropout must be from 0 to 0.95"),
         ("--max-steps 0", "max_steps"),
         ("--auto-find-batch-size", "auto_find_batch_size is not supported"),
+        ('--lr-scheduler-type cosine --lr-scheduler-kwargs {"cycles":1}', "lr_scheduler_kwargs does not suit"),
         ("--fsdp full_shard", "FSDP and DeepSpeed are not supported"),
         ("--eval-strategy epoch", "eval_dataset"),
         ("--eval train.jsonl --metric-for-best-model f1 --save-strategy no", "must be one of eval_loss"),

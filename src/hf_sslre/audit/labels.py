@@ -17,6 +17,7 @@ from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row, labels_of
 from hf_sslre.data.writing import StrPath, claim_folder
 from hf_sslre.errors import SSLREError
+from hf_sslre.launch import is_first
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -75,7 +76,7 @@ def run_audit(
     rows = list(read_rows(source, negative_label=negative_label, **reading))
     if not rows:
         raise SSLREError("there are no rows to audit")
-    folder = claim_folder(output, overwrite) if output is not None and is_main_process() else None
+    folder = claim_folder(output, overwrite) if output is not None and is_first() else None
     if label_free:
         from hf_sslre.audit.anomaly.label_free import judge_rows
 
@@ -95,8 +96,3 @@ def run_audit(
         title = Path(source).name if isinstance(source, str | os.PathLike) and source != "-" else ""
         write_audit(folder, audit.rows, summary, render_report(rows, evidence, summary, title, folder))
     return audit
-
-
-def is_main_process() -> bool:
-    """Under torchrun every process gets the same evidence, and only the first writes."""
-    return os.environ.get("RANK", "0") == "0"

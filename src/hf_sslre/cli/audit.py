@@ -7,6 +7,7 @@ from pathlib import Path
 from hf_sslre.audit.anomaly.choices import DETECTORS, INPUTS, REPRESENTATIONS, LabelFree
 from hf_sslre.cli import options
 from hf_sslre.errors import SSLREError
+from hf_sslre.launch import is_first
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,12 +34,12 @@ def run(args: argparse.Namespace) -> None:
         raise SSLREError(f"--{next(iter(settings)).replace('_', '-')} applies only with --label-free")
 
     from hf_sslre.audit.folder import REPORT
-    from hf_sslre.audit.labels import is_main_process, run_audit
+    from hf_sslre.audit.labels import run_audit
     from hf_sslre.audit.summary import format_summary
 
     names = ("output", "overwrite", "encoder", "model", "descriptions", "negative_label", "seed")
     given = options.reading_options(args) | {name: getattr(args, name) for name in names}
     audit = run_audit(args.file, label_free=args.label_free and LabelFree(**settings), **given)
-    if is_main_process():
+    if is_first():
         print(format_summary(audit.summary))
         print(f"Review them in {Path(args.output) / REPORT}")

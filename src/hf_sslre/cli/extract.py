@@ -1,9 +1,8 @@
 """hf-sslre extract"""
 
 import argparse
-from pathlib import Path
 
-from hf_sslre.cli.model_options import add_model_options, predictor_options
+from hf_sslre.cli.model_options import add_model_options, predictor_for
 from hf_sslre.cli.options import add_output_options
 
 
@@ -37,21 +36,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hf_sslre.inference.predictor import Predictor
-    from hf_sslre.inference.triple_files import write_triples
-    from hf_sslre.inference.triples import extract_triples
+    from hf_sslre.inference.files import extract_file
 
-    triples = extract_triples(
-        Predictor(args.model, progress=True, **predictor_options(args)),
-        Path(args.text),
-        names=args.names,
-        ner=args.ner,
-        entity_types=args.entity_types,
-        ignore_case=args.ignore_case,
-        threshold=args.threshold,
-        merge=args.merge,
-        language=args.language,
-        text_column=args.text_column,
-        encoding=args.encoding,
-    )
-    write_triples(triples, args.output, args.overwrite, args.csv)
+    with predictor_for(args) as predictor:
+        extract_file(
+            predictor,
+            args.text,
+            args.output,
+            overwrite=args.overwrite,
+            as_csv=args.csv,
+            names=args.names,
+            ner=args.ner,
+            entity_types=args.entity_types,
+            ignore_case=args.ignore_case,
+            threshold=args.threshold,
+            merge=args.merge,
+            language=args.language,
+            text_column=args.text_column,
+            encoding=args.encoding,
+        )

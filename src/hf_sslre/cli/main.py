@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from hf_sslre import __version__
 from hf_sslre.errors import SSLREError
+from hf_sslre.launch import is_first
 from hf_sslre.model.errors import ModelError
 
 # Each is a module here with `add_arguments(parser)` and `run(args)`. Only the chosen one is imported.
@@ -44,6 +45,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     # A command that sets the default `more_options` parses those itself.
     if unknown and "more_options" not in args:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if (place := _value_taken_for_file(words, unknown, args)) is not None:
+        return parse([*words[: place - 1], "=".join(words[place - 1 : place + 1]), *words[place + 1 :]])
     args.more_options = unknown
     return args
 
@@ -51,7 +54,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else argv)
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("hf_sslre").setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    logging.getLogger("hf_sslre").setLevel(logging.INFO if is_first() else logging.ERROR)
     try:
         args.run(args)
     except BrokenPipeError:
@@ -65,6 +68,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("hf-sslre:", str(interrupt) or "interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _value_taken_for_file(words: list[str], unknown: list[str], args: argparse.Namespace) -> int | None:
+    """In `train --max-steps 5 FILE`, argparse takes 5 for the file, and leaves FILE over. The place of that 5."""
+    values = {place for place, word in enumerate(words, 1) if word in unknown and word[:2] == "--" and "=" not in word}
+    left_over = any(word in unknown and word[:1] != "-" and place not in values for place, word in enumerate(words))
+    return min((place for place in values if left_over and words[place : place + 1] == [args.train]), default=None)
 
 
 def _with_dashes(word: str) -> str:

@@ -1,7 +1,12 @@
 """Options of the commands that run a trained model."""
 
 import argparse
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hf_sslre.inference.predictor import Predictor
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -22,5 +27,11 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--batch-tokens", type=int, metavar="N", help="tokens in a batch (default: suits the device)")
 
 
-def predictor_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {"device": args.device, "precision": args.precision, "batch_tokens": args.batch_tokens}
+@contextmanager
+def predictor_for(args: argparse.Namespace) -> Iterator["Predictor"]:
+    from hf_sslre.inference.files import launched_predictor
+
+    running = {"device": args.device, "precision": args.precision, "batch_tokens": args.batch_tokens}
+    with launched_predictor(args.model, **running) as predictor:
+        args.negative_label = predictor.config.negative_label  # For --add-negatives.
+        yield predictor

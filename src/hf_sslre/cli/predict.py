@@ -3,7 +3,7 @@
 import argparse
 
 from hf_sslre.cli import options
-from hf_sslre.cli.model_options import add_model_options, predictor_options
+from hf_sslre.cli.model_options import add_model_options, predictor_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,10 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hf_sslre.inference.files import launched_predictor, predict_file
+    from hf_sslre.inference.files import predict_file
 
-    with launched_predictor(args.model, **predictor_options(args)) as predictor:
-        args.negative_label = predictor.config.negative_label  # For --add-negatives.
+    with predictor_for(args) as predictor:
         predict_file(
             predictor,
             args.file,

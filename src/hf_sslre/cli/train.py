@@ -17,9 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=42, metavar="N", help="default: 42")
     add_negative_label_option(parser)
     add_reading_options(parser)
-    parser.epilog = (
-        "After TRAIN, any field of SSLRETrainingArguments is an option too: --num-train-epochs 4, --mixup false."
-    )
+    parser.epilog = "Any field of SSLRETrainingArguments is an option too: --num-train-epochs 4, --mixup false."
     parser.set_defaults(more_options=[])
 
 

@@ -4,7 +4,8 @@ import logging
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, islice
+from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from hf_sslre.data.limits import MAX_TEXT_CHARACTERS
@@ -14,6 +15,8 @@ from hf_sslre.data.rows import Row
 from hf_sslre.data.sentences import Sentence
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.entities import EntityFinder, Mention
+from hf_sslre.model.chunks import chunks
+from hf_sslre.processes import dealt, read_by_first
 
 logger = logging.getLogger(__name__)
 
@@ -32,10 +35,17 @@ class Candidate(NamedTuple):
     row: Row
 
 
-def candidates_in(sentences: Iterable[tuple[Any, Sentence]], find: EntityFinder) -> Iterator[Candidate]:
-    """Each ordered pair of a sentence's entities, at their nearest mentions. Sentences come with their document."""
-    remaining = iter(sentences)
-    while batch := list(islice(remaining, _SENTENCES_AT_ONCE)):
+def candidates_in(
+    sentences: Iterable[tuple[Any, Sentence]], find: EntityFinder, shared: bool = False
+) -> Iterator[Candidate]:
+    """Each ordered pair of a sentence's entities, at their nearest mentions. Sentences come with their document.
+
+    If `shared`, the first process reads the sentences, all look for entities, and all get every pair.
+    """
+    batches = chunks(sentences, lambda item: (1, len(item[1].text)), _SENTENCES_AT_ONCE)
+    if shared:
+        batches, find = read_by_first(batches), partial(dealt, find)
+    for batch in batches:
         # Line breaks and indentation would hide a name, and the model has not seen them.
         texts = [" ".join(_checked(sentence).split()) for _, sentence in batch]
         for (document, sentence), text, mentions in zip(batch, texts, find(texts), strict=True):

@@ -1,9 +1,11 @@
-"""From a file of rows to predictions or scores: what `hf-sslre predict` and `evaluate` do."""
+"""From a file to predictions, scores or triples: what `hf-sslre predict`, `evaluate` and `extract` do."""
 
 import json
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from hf_sslre.data.reading import read_rows
@@ -12,14 +14,17 @@ from hf_sslre.data.writing import StrPath, claim_file, open_output, write_rows
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.devices import process_group
 from hf_sslre.inference.predictor import Predictor, UnlabelledRowError
+from hf_sslre.inference.triple_files import write_triples
+from hf_sslre.inference.triples import extract_triples
+from hf_sslre.launch import is_first
 from hf_sslre.metrics.tables import format_scores
-from hf_sslre.processes import from_first, share
+from hf_sslre.processes import from_first
 
 
 @contextmanager
 def launched_predictor(model: StrPath, **options: Any) -> Iterator[Predictor]:
     """A predictor that shares its work with the other processes of `torchrun` or `accelerate launch`."""
-    predictor = Predictor(model, progress=True, shared=True, **options)
+    predictor = Predictor(model, progress=is_first(), shared=True, **options)
     with process_group(predictor.model.device):
         yield predictor
 
@@ -35,10 +40,16 @@ def predict_file(
 ) -> None:
     _claim([output], overwrite)
     predictions = predictor.predict(_rows(file, reading), threshold)
-    if share()[0] == 0:
-        write_rows(predictions, output, overwrite)
-    else:
-        deque(predictions, maxlen=0)
+    _written_by_first(predictions, partial(write_rows, path=output, overwrite=overwrite))
+
+
+def extract_file(
+    predictor: Predictor, file: StrPath, output: StrPath | None, *, overwrite: bool, as_csv: bool, **options: Any
+) -> None:
+    """`options` are those of `extract_triples`."""
+    _claim([output], overwrite)
+    triples = extract_triples(predictor, Path(file), **options)
+    _written_by_first(triples, partial(write_triples, path=output, overwrite=overwrite, as_csv=as_csv))
 
 
 def evaluate_file(
@@ -58,13 +69,21 @@ def evaluate_file(
         scores = predictor.evaluate(_rows(file, reading), threshold, bag_pooling, curve=curve_file is not None)
     except UnlabelledRowError as error:
         raise SSLREError(f"{file}: {error}") from None
-    if share()[0] > 0:
+    if not is_first():
         return
     if curve_file is not None:
         curve = scores["bag"].pop("curve")
         lines = [curve, *zip(*curve.values(), strict=True)]
         _write("\n".join(",".join(map(str, line)) for line in lines), curve_file, overwrite)
     _write(json.dumps(scores, ensure_ascii=False) if as_json else _table(scores), output, overwrite)
+
+
+def _written_by_first(results: Iterator[Any], write: Callable[[Iterator[Any]], object]) -> None:
+    """The other processes must draw the results too, since they share the work behind each."""
+    if is_first():
+        write(results)
+    else:
+        deque(results, maxlen=0)
 
 
 def _table(scores: dict[str, Any]) -> str:

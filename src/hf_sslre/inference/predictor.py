@@ -20,7 +20,7 @@ from hf_sslre.model.findings import check_threshold, found_relations
 from hf_sslre.model.long_texts import report_windows
 from hf_sslre.model.processing_sslre import SSLREProcessor
 from hf_sslre.model.running import run_model
-from hf_sslre.processes import from_first, share, summed
+from hf_sslre.processes import read_by_first, share, summed
 
 logger = logging.getLogger(__name__)
 
@@ -121,7 +121,7 @@ class Predictor:
     def _scored(self, rows: Iterable[Row]) -> Iterator[tuple[list[Row], np.ndarray]]:
         remaining = chunks(rows, lambda row: (1, len(row["text"])))
         done = 0
-        while chunk := from_first(lambda: next(remaining, None)) if self.shared else next(remaining, None):
+        for chunk in read_by_first(remaining) if self.shared else remaining:
             yield chunk, self.logits(chunk, f"Rows {done + 1:,} to {done + len(chunk):,}")
             done += len(chunk)
 

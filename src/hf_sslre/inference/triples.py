@@ -78,7 +78,7 @@ def extract_triples(
     find = entity_finder(names, ner, **finding, device=predictor.model.device)
     sentences = document_sentences(documents, language, text_column, encoding)
     sentences = tqdm(sentences, desc="Extracting", unit=" sentences", disable=not predictor.progress, leave=False)
-    findings = _findings(candidates_in(sentences, find), predictor, threshold)
+    findings = _findings(candidates_in(sentences, find, predictor.shared), predictor, threshold)
     scopes = groupby(findings, lambda finding: _SCOPES[merge](finding.pair))
     return (triple for _, group in scopes for triple in _merged(group))
 

@@ -7,7 +7,6 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from hf_sslre.data.descriptions import fill_description
 from hf_sslre.data.rows import Row
+from hf_sslre.digests import digest, model_identity
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.hardware import has_fast_bf16
 from hf_sslre.processes import from_first, share, summed
@@ -135,11 +135,7 @@ class Entailment:
 
     @contextmanager
     def _cache(self) -> Iterator[sqlite3.Connection]:
-        # A model in a folder can be retrained in place, so its files are part of its name.
-        files = sorted(Path(self.name).glob("*")) if Path(self.name).is_dir() else []
-        identity = json.dumps([self.name, [(file.name, file.stat().st_mtime_ns) for file in files]])
-        folder = cached_assets_path("hf_sslre", "entailment")
-        path = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.db"
+        path = cached_assets_path("hf_sslre", "entailment") / f"{digest(model_identity(self.name))[:24]}.db"
         try:
             with closing(sqlite3.connect(path, timeout=60)) as cache, cache:
                 cache.execute("CREATE TABLE IF NOT EXISTS scores (key BLOB PRIMARY KEY, score REAL) WITHOUT ROWID")

@@ -108,6 +108,12 @@ class StageTrainer(SavingTrainer):
             self.optimizer = kind(settings, **options)
         return self.optimizer
 
+    def create_scheduler(self, num_training_steps: int, optimizer: torch.optim.Optimizer | None = None) -> Any:
+        try:
+            return super().create_scheduler(num_training_steps, optimizer)
+        except (TypeError, ValueError) as error:
+            raise SSLREError(f"lr_scheduler_kwargs does not suit lr_scheduler_type: {error}") from error
+
     def compute_loss(self, model: nn.Module, inputs: Any, return_outputs: bool = False, **kwargs: Any) -> Any:
         if not isinstance(inputs, Step):
             return super().compute_loss(model, inputs, return_outputs, **kwargs)

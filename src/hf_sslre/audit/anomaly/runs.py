@@ -12,9 +12,9 @@ from tqdm.auto import tqdm
 from hf_sslre.audit.anomaly.choices import RANDOM_DETECTORS, TERMS, Representation
 from hf_sslre.audit.anomaly.detectors import outlier_scores
 from hf_sslre.audit.anomaly.representations import Representer
-from hf_sslre.audit.anomaly.vectors import digest, encoder_identity
 from hf_sslre.data.rows import Row, labels_of, mention_key
 from hf_sslre.data.writing import atomic_path
+from hf_sslre.digests import digest, model_identity
 
 # Part of every run's cache key. Raise it when a representation or a detector changes.
 METHOD_VERSION = 1
@@ -68,7 +68,7 @@ class Runs:
         representation = pair.representation
         key = [METHOD_VERSION, self._data, representation.kind, pair.detector, seed]
         if representation.kind not in TERMS:
-            key.append(encoder_identity(representation.encoder))
+            key.append(model_identity(representation.encoder))
         if representation.is_learned:
             key += [representation.input, representation.epochs]
         return self.cache_dir / f"run-{digest(key)}.npy"

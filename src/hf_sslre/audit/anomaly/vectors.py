@@ -1,7 +1,5 @@
 """Pretrained vectors of a row's sentence, entities and the text that links them."""
 
-import hashlib
-import json
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -12,6 +10,7 @@ import numpy as np
 
 from hf_sslre.data.rows import Row
 from hf_sslre.data.writing import atomic_path
+from hf_sslre.digests import digest, model_identity
 from hf_sslre.errors import SSLREError, import_extra
 
 logger = logging.getLogger(__name__)
@@ -36,16 +35,6 @@ PARTS: dict[str, Callable[[Row], str]] = {
 }
 
 
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
-
-
-def encoder_identity(encoder: str) -> list[Any]:
-    """What a cache must depend on: the name and, for a local folder, the state of its files."""
-    files = sorted(Path(encoder).glob("*.*"))
-    return [encoder, *((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)]
-
-
 class PartVectors:
     """Unit vectors from a sentence-transformers model, or mean-pooled ones from any Transformers encoder."""
 
@@ -61,7 +50,7 @@ class PartVectors:
         texts = list(distinct)
         if self.cache_dir is None:
             return self._encode(name, texts)[positions]
-        file = self.cache_dir / f"vectors-{digest([encoder_identity(self.encoder), texts])}.npy"
+        file = self.cache_dir / f"vectors-{digest([model_identity(self.encoder), texts])}.npy"
         if not file.exists():
             with atomic_path(file) as draft:
                 np.save(draft, self._encode(name, texts))
