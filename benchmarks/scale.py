@@ -55,7 +55,7 @@ def neighbours(options: argparse.Namespace) -> None:
 
     start = time.perf_counter()
     with patch.object(votes, "nearest", sampling):
-        evidence = Judge(entries, SecondOpinion(entries), neighbours=100)(Outputs(logits, vectors))
+        evidence = Judge(entries, SecondOpinion(entries, read_wording=False), neighbours=100)(Outputs(logits, vectors))
     print(f"{time.perf_counter() - start:.0f} s; flags right for {(evidence.flagged == (given != true)).mean():.3f}")
     exact = (np.argpartition(-(evidence.vectors @ evidence.vectors[row]), 101)[:101] for row, _ in sampled)
     recall = np.mean([np.isin(found, best).mean() for (_, found), best in zip(sampled, exact, strict=True)])

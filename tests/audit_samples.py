@@ -59,7 +59,7 @@ def make_evidence(rows, corrections, too_small=()):
         target=np.zeros(count, dtype=int),
         vote=1 - noise_score,
         probability=1 - noise_score,
-        entailment=np.full(count, np.nan),
+        **dict.fromkeys(["entailment", "stated", "label_odds"], np.full(count, np.nan)),
         neighbours=np.where(neighbours < count, neighbours, -1),
         vectors=vectors / np.linalg.norm(vectors, axis=1, keepdims=True),
         too_small=list(too_small),

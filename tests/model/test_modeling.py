@@ -34,7 +34,27 @@ def load(folder, markers=None):
     return model, SSLREProcessor.from_pretrained(folder, markers=markers)
 
 
-def stock_vector(stock, roles, processor, row):
+def step(distance):
+    return sum(distance >= least for least in (1, 2, 3, 4, 6, 9, 14, 22, 35))
+
+
+def plain_geometry(geometry, spans, positions, side):
+    """One marker's gap vector and its [heads, tokens] attention bias, a token at a time."""
+    own, other = spans[side], spans[1 - side]
+    head_first = spans[0][0] <= spans[1][0]
+    kind = 3 - head_first if side else int(head_first)
+    gap = max(own[0], other[0]) - min(own[1], other[1]) + 1
+    biases = []
+    for position in positions:
+        near, far = (min(abs(position - token) for token in range(*span)) for span in (own, other))
+        between = min(own[0], other[0]) < position <= max(own[0], other[0])
+        distance, special = step(min(near, far)), position in (0, max(positions))
+        place = 40 if special else (2 * between + (far < near)) * 10 + distance
+        biases.append(4 * geometry.focus[41 * kind + place] - (0 if between or special else 0.35 * distance))
+    return geometry.gaps[10 * kind + step(gap)], torch.stack(biases, 1)
+
+
+def stock_vector(stock, roles, geometry, processor, row):
     """One pair through the untouched encoder: no packing, eager attention, masks written out in full."""
     passages = processor.tokenise([row])
     ids, spans = torch.tensor(passages.tokens).long(), passages.spans[0].tolist()
@@ -47,10 +67,12 @@ def stock_vector(stock, roles, processor, row):
         placed.sort(key=lambda item: item[:2])
         states = stock(inputs_embeds=torch.stack([item[2] for item in placed])[None])[0][0]
         return torch.cat([states[[item[3] for item in placed].index(side)] for side in (0, 1)])
-    embeds = torch.stack([*words, entities[0] + roles[0], entities[1] + roles[1]])
     positions = torch.tensor([*range(len(words)), spans[0][0], spans[1][0]])
-    mask = torch.zeros(1, 1, len(embeds), len(embeds))
+    gaps, biases = zip(*(plain_geometry(geometry, spans, positions.tolist(), side) for side in (0, 1)), strict=True)
+    embeds = torch.stack([*words, *(entities[side] + roles[side] + gaps[side] for side in (0, 1))])
+    mask = torch.zeros(1, stock.config.num_attention_heads, len(embeds), len(embeds))
     mask[..., :-2, -2:] = -1e9
+    mask[0, :, -2:] = torch.stack(biases, 1)
     if stock.config.model_type == "modernbert":
         far = (positions[:, None] - positions).abs() > stock.config.local_attention // 2
         mask = {"full_attention": mask, "sliding_attention": mask.masked_fill(far, -1e9)}
@@ -63,7 +85,10 @@ def test_fast_path_gives_the_stock_encoders_outputs_and_gradients(encoders, fami
     model, processor = load(encoders[family], markers)
     stock = AutoModel.from_pretrained(encoders[family], attn_implementation="eager")
     roles = model.marker_roles.weight.detach().clone().requires_grad_()
-    expected = torch.stack([stock_vector(stock, roles, processor, row) for row in ROWS])
+    for table in model.geometry.parameters() if model.geometry else ():
+        torch.nn.init.normal_(table, std=0.1)
+    geometry = copy.deepcopy(model.geometry)
+    expected = torch.stack([stock_vector(stock, roles, geometry, processor, row) for row in ROWS])
     # A tiny rate takes the training path of attention and drops nothing.
     found = model.train().encode_pairs(**processor(ROWS, block_cost=0, pad_to_multiple_of=16), dropout=1e-12)
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
@@ -73,6 +98,8 @@ def test_fast_path_gives_the_stock_encoders_outputs_and_gradients(encoders, fami
     found.backward(direction)
     expected.backward(direction)
     torch.testing.assert_close(model.marker_roles.weight.grad, roles.grad, atol=1e-3, rtol=1e-3)
+    for name, table in geometry.named_parameters() if geometry else ():
+        torch.testing.assert_close(model.geometry.get_parameter(name).grad, table.grad, atol=1e-3, rtol=1e-3)
     for name, parameter in model.encoder.named_parameters():
         torch.testing.assert_close(parameter.grad, stock.get_parameter(name).grad, atol=1e-3, rtol=1e-3, msg=name)
 
@@ -84,7 +111,7 @@ def test_a_reloaded_model_gives_the_same_scores(encoders, family, tmp_path):
     processor.save_pretrained(tmp_path)
     again = SSLREForRelationExtraction.from_pretrained(tmp_path)
     assert torch.equal(again(**SSLREProcessor.from_pretrained(tmp_path)(ROWS)).logits, model(**processor(ROWS)).logits)
-    assert (again.config.labels, again.config.format_version) == (LABELS, 1)
+    assert (again.config.labels, again.config.format_version) == (LABELS, 2)
     assert str(encoders[family]) not in (tmp_path / "config.json").read_text()
 
 
@@ -142,6 +169,6 @@ def test_refusals_name_their_cause(encoders, tmp_path):
         model(**load(encoders["bert"], "inline")[1](ROWS))
     model.save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
-    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 2}))
-    with pytest.raises(ModelError, match="format version 2"):
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 99}))
+    with pytest.raises(ModelError, match="format version 99"):
         SSLREForRelationExtraction.from_pretrained(tmp_path)

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import tiny
 import torch
@@ -26,6 +28,26 @@ def test_every_marker_sits_in_its_own_sentence_at_its_entity(pairs, multiple, bl
         assert batch["position_ids"][slots].tolist() == PASSAGES.spans[pair, :, 0].tolist()
         text = batch["input_ids"][(line_of == line_of[slots[0]]) & (owners == TEXT)]
         assert text.tolist() == PASSAGES.tokens_of(PASSAGES.passage[pair]).tolist()
+
+
+@given(PAIRS, st.sampled_from(["floating", "inline"]), st.tuples(*[st.integers(0, 4)] * 3))
+def test_margins_drop_far_tokens_and_move_nothing(pairs, markers, margins):
+    whole = pack(PASSAGES, pairs, markers)
+    cut = pack(PASSAGES, pairs, markers, margins=np.tile(margins, (len(PASSAGES.starts), 1)))
+    assert torch.equal(cut["entity_ids"], whole["entity_ids"])
+    assert torch.equal(*(batch["position_ids"][batch["marker_slots"]] for batch in (cut, whole)))
+    assert not cut["input_ids"][cut["marker_slots"]].any()
+    tokens = [
+        Counter(zip(one["input_ids"].tolist(), one["position_ids"].tolist(), strict=True)) for one in (cut, whole)
+    ]
+    assert tokens[0] <= tokens[1]
+
+
+def test_margins_keep_the_special_tokens_and_the_words_near_either_entity():
+    row = tiny.make_row("eve eve eve ada eve eve eve eve eve eve eve eve eve cleo eve eve eve eve eve", "cleo", "ada")
+    passages = SSLREProcessor(tiny.make_tokenizer()).tokenise([row])
+    batch = pack(passages, np.array([0]), "floating", margins=np.array([[1, 2, 3]]))
+    assert batch["position_ids"].tolist() == [0, 3, 4, 5, 6, 7, 11, 12, 13, 14, 15, 16, 20, 14, 4]
 
 
 @given(PAIRS, st.sampled_from(["floating", "inline"]), st.integers(1, 200))

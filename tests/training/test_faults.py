@@ -188,9 +188,9 @@ def test_resuming_with_other_rows_or_settings_is_refused(unbroken, finished, cap
 
 
 def test_a_checkpoint_of_a_newer_format_is_refused_by_name(unbroken, finished, capsys):
-    (last_checkpoint(finished) / MANIFEST).write_text(json.dumps({"format_version": 2}))
+    (last_checkpoint(finished) / MANIFEST).write_text(json.dumps({"format_version": 99}))
     line = refusal(capsys, [*unbroken.words, "--output", finished, "--resume"])
-    assert f"{last_checkpoint(finished)}, has format version 2" in line
+    assert f"{last_checkpoint(finished)}, has format version 99" in line
 
 
 def test_a_checkpoint_without_its_optimizer_is_not_resumed(tiny_encoder, sample_rows, tmp_path):

@@ -66,7 +66,7 @@ class _OneBlock(nn.Module):
         embeds = self.model.embed(input_ids.flatten(), entity_ids, marker_slots)
         positions = position_ids.flatten() + first_position(self.model.encoder.config)
         layout = _BlockLayout(None, [owners], positions, marker_slots[:, :2].flatten())
-        vectors = self.model.read_markers(embeds, layout)
+        vectors = self.model.read_markers(embeds, layout, entity_ids)
         return self.model.classifier(vectors), self.model.projection(vectors)
 
 

@@ -28,6 +28,7 @@ class Layout:
         self.block_owners = block_owners
         self.position_ids = position_ids
         self.read_slots = read_slots
+        self.biases: list[torch.Tensor] | None = None  # For each block, to add to its mask.
         self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor]] = {}
 
     def to_blocks(self, packed: torch.Tensor) -> list[torch.Tensor]:
@@ -50,6 +51,8 @@ class Layout:
                 if window is not None:
                     visible &= (positions[:, None, :] - positions[:, :, None]).abs() < window
                 masks.append(torch.where(visible[:, None], 0.0, torch.finfo(dtype).min).to(dtype))
+            if self.biases is not None:
+                masks = [mask + bias.to(dtype).contiguous() for mask, bias in zip(masks, self.biases, strict=True)]
             self._masks[window, dtype] = masks
         return self._masks[window, dtype]
 
@@ -90,10 +93,22 @@ def _attend_with_cheap_dropout(
     return drop(scores.softmax(-1), dropout) @ value
 
 
-def keep_read_slots(module: nn.Module, args: tuple, kwargs: dict[str, Any], output: tuple) -> tuple | None:
-    """A hook on the last attention block, so that the feed-forward block after it runs on the markers alone."""
-    layout = kwargs.get("layout")
-    return None if layout is None else (output[0].index_select(1, layout.read_slots), *output[1:])
+def narrow_to_markers(attention: nn.Module) -> None:
+    """Hooks on a BERT's last attention block: its output layer, and all that follows, run on the markers alone."""
+    attention.self.register_forward_hook(_attach_layout, with_kwargs=True)
+    attention.output.register_forward_pre_hook(_keep_read_slots)
+
+
+def _attach_layout(module: nn.Module, args: tuple, kwargs: dict[str, Any], output: tuple) -> tuple:
+    # The output layer is given no keywords, so the layout travels to it with the states.
+    return (output[0], kwargs.get("layout")), *output[1:]
+
+
+def _keep_read_slots(module: nn.Module, args: tuple) -> tuple:
+    (attended, layout), residual = args
+    return tuple(
+        states if layout is None else states.index_select(1, layout.read_slots) for states in (attended, residual)
+    )
 
 
 AttentionInterface.register(PACKED_ATTENTION, packed_attention)

@@ -8,7 +8,7 @@ from transformers.configuration_utils import SubConfigSpec
 
 from .errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Encoders that read position ids and take a custom attention function. Others need inline markers and padding.
 PACKED_FAMILIES = ("bert", "roberta", "xlm-roberta", "distilbert", "modernbert")
@@ -34,6 +34,8 @@ class SSLREConfig(PreTrainedConfig):
         negative_label: The label that means "no relation", if there is one.
         markers: `"floating"` (one encoder pass a sentence) or `"inline"` (one a pair). The default is floating where
             the encoder allows it.
+        marker_geometry: Floating markers know the distance between their entities, and attend by a token's place.
+            `from_encoder` turns it on; models of format 1 lack it.
         max_text_length: The most text tokens in one pass. Longer text is windowed around the pair.
         projection_size: The width of the vectors for contrast and neighbour search.
         score_temperature: Divides the logits before they become scores.
@@ -51,6 +53,7 @@ class SSLREConfig(PreTrainedConfig):
     encoder_name: str | None = None
     negative_label: str | None = None
     markers: str | None = None
+    marker_geometry: bool = False
     max_text_length: int = 256
     projection_size: int = 128
     score_temperature: float = 1.0
@@ -66,6 +69,7 @@ class SSLREConfig(PreTrainedConfig):
             kwargs = {key: value for key, value in kwargs.items() if key not in _REMOTE_CODE}
         super().__post_init__(**kwargs)
         self.markers = checked_markers(self.markers, self.text_config)
+        self.marker_geometry = self.marker_geometry and self.markers == "floating"
         self.max_text_length = min(self.max_text_length, room_for_text(self.text_config))
         self.label2id = {label: index for index, label in enumerate(self.labels)}
         if self.negative_label is not None and self.negative_label not in self.label2id:

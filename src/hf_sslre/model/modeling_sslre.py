@@ -13,10 +13,11 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedMode
 from transformers import initialization as init
 from transformers.utils import ModelOutput, logging
 
-from .attention import PACKED_ATTENTION, Layout, keep_read_slots
+from .attention import PACKED_ATTENTION, Layout, narrow_to_markers
 from .configuration_sslre import PACKED_FAMILIES, SSLREConfig, checked_markers, first_position
 from .dropout import dropout_rate, replaying_rates, use_cheap_dropout
 from .errors import ModelError
+from .geometry import MarkerGeometry
 from .packing import PADDING
 from .saving import SelfContainedModel
 
@@ -58,10 +59,11 @@ class SSLREForRelationExtraction(SelfContainedModel):
         self.encoder = encoder
         use_cheap_dropout(encoder)
         if encoder.config.model_type in _BERT_LAYERS:
-            encoder.encoder.layer[-1].attention.register_forward_hook(keep_read_slots, with_kwargs=True)
+            narrow_to_markers(encoder.encoder.layer[-1].attention)
         width = config.text_config.hidden_size
         # Head, tail, and for inline markers the head's end and the tail's end.
         self.marker_roles = nn.Embedding(4, width)
+        self.geometry = MarkerGeometry(width, encoder.config.num_attention_heads) if config.marker_geometry else None
         self.classifier = nn.Linear(2 * width, config.num_labels)
         self.pseudo_classifier = nn.Linear(2 * width, config.num_labels)
         self.projection = nn.Linear(2 * width, config.projection_size)
@@ -88,7 +90,8 @@ class SSLREForRelationExtraction(SelfContainedModel):
             raise ModelError(f"a model needs at least two labels, each named once, not {list(labels)}")
         encoder_kwargs = {"dtype": torch.float32, **(encoder_kwargs or {})}
         encoder_config = AutoConfig.from_pretrained(encoder, **encoder_kwargs)
-        checked_markers(config_kwargs.get("markers"), encoder_config)
+        markers = checked_markers(config_kwargs.get("markers"), encoder_config)
+        config_kwargs.setdefault("marker_geometry", markers == "floating")
         pretrained = _load_encoder(encoder, **_encoder_options(encoder_config), **encoder_kwargs)
         encoder_config._name_or_path = ""
         # A folder's path would tell whoever gets the model about this machine.
@@ -105,6 +108,15 @@ class SSLREForRelationExtraction(SelfContainedModel):
             init.normal_(module.weight, std=0.02)
         if isinstance(module, nn.Linear):
             init.zeros_(module.bias)
+        if isinstance(module, MarkerGeometry):
+            init.zeros_(module.gaps)
+            init.zeros_(module.focus)
+
+    def use_markers(self, markers: str, geometry: bool = True) -> None:
+        """Change the kind of markers, to train with. Inline ones need no geometry, and it cannot be added later."""
+        self.config.markers = checked_markers(markers, self.config.text_config)
+        if markers == "inline" or not geometry:
+            self.geometry, self.config.marker_geometry = None, False
 
     def get_input_embeddings(self) -> nn.Module:
         return self.encoder.get_input_embeddings()
@@ -172,9 +184,11 @@ class SSLREForRelationExtraction(SelfContainedModel):
         position_ids = position_ids + first_position(self.encoder.config)
         layout = Layout(token_slots, block_owners, position_ids, marker_slots[:, :2].flatten())
         with dropout_rate(self.encoder, dropout):
-            return self.read_markers(embeds, layout)
+            return self.read_markers(embeds, layout, entity_ids)
 
-    def read_markers(self, embeds: torch.Tensor, layout: Layout) -> torch.Tensor:
+    def read_markers(self, embeds: torch.Tensor, layout: Layout, entity_ids: torch.Tensor) -> torch.Tensor:
+        if self.geometry is not None:
+            embeds, layout.biases = self.geometry(embeds, layout, (entity_ids >= 0).sum(2))
         run = self._run_packed if self.encoder.config.model_type in PACKED_FAMILIES else self._run_padded
         states = run(embeds, layout)
         return states.reshape(states.shape[0] // 2, 2 * states.shape[-1])

@@ -31,18 +31,22 @@ def pack(
     *,
     pad_to_multiple_of: int = 1,
     block_cost: int | None = 4096,
+    margins: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """The model's inputs for `pairs`. Its outputs come in the same order.
 
     Args:
         pad_to_multiple_of: Rounds the number of tokens up, for kernels that are compiled for each shape.
         block_cost: The attention cells of padding that one more block must save. None gives a single block.
+        margins: [passages, 3] to train on less text: the tokens to keep before a pair, after it, and inward from each
+            entity. The kept tokens keep their position ids.
     """
     build = _floating if markers == "floating" else _inline
-    passes = [
-        build(passages.tokens_of(passages.passage[pairs[group[0]]]), passages.spans[pairs[group]], group)
-        for group in passages.passes(pairs, markers)
-    ]
+    passes = []
+    for group in passages.passes(pairs, markers):
+        passage, spans = passages.passage[pairs[group[0]]], passages.spans[pairs[group]]
+        whole = build(passages.tokens_of(passage), spans, group)
+        passes.append(whole if margins is None else _trimmed(whole, spans, *margins[passage]))
     roles = 2 if markers == "floating" else 4
     total = sum(len(one.tokens) for one in passes)
     # A process with no pairs must still run the encoder, to take part in the exchange of gradients.
@@ -86,6 +90,19 @@ def _inline(tokens: np.ndarray, spans: np.ndarray, pairs: np.ndarray) -> _Pass:
     length = len(tokens) + 4
     places = before + np.argsort(order)
     return _Pass(np.insert(tokens, before[order], 0), np.arange(length), np.full(length, TEXT), pairs, places[None])
+
+
+def _trimmed(whole: _Pass, spans: np.ndarray, before: int, after: int, inward: int) -> _Pass:
+    places = np.arange(len(whole.tokens) - whole.markers.size)
+    start, end = spans[..., :1], spans[..., 1:]
+    around = (places >= start.min(axis=1) - before) & (places < end.max(axis=1) + after)
+    near = ((places >= start - inward) & (places < end + inward)).any(axis=1)
+    text = (around & near).any(axis=0)
+    text[[0, -1]] = True  # The special tokens.
+    kept = np.ones(len(whole.tokens), bool)
+    kept[np.delete(np.arange(len(kept)), whole.markers)] = text
+    markers = kept.cumsum()[whole.markers] - 1
+    return _Pass(whole.tokens[kept], whole.positions[kept], whole.owners[kept], whole.pairs, markers)
 
 
 def _blocks(passes: list[_Pass], block_cost: int | None) -> list[list[_Pass]]:

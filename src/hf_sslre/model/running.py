@@ -30,6 +30,7 @@ def run_model(
     max_tokens: int | None = None,
     share: tuple[int, int] = (0, 1),
     progress: str | None = None,
+    margins: np.ndarray | None = None,
 ) -> Outputs:
     """Outputs for `pairs` (default: all), in their order.
 
@@ -38,6 +39,7 @@ def run_model(
         max_tokens: The size of a batch. The default suits the device.
         share: (rank, processes). The other ranks' rows are left at zero, so that the ranks' outputs add up.
         progress: The title of a progress bar.
+        margins: As for `pack`. A pair's outputs then depend a little on its sentence's other pairs.
     """
     pairs = np.arange(len(passages)) if pairs is None else pairs
     config, device = model.config, model.device
@@ -52,7 +54,7 @@ def run_model(
     model.eval()
     with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=bf16):
         for places in tqdm(batches[rank::processes], desc=progress, disable=not progress or rank > 0, leave=False):
-            inputs = pack(passages, pairs[places], config.markers, **packing_options(device, bf16))
+            inputs = pack(passages, pairs[places], config.markers, margins=margins, **packing_options(device, bf16))
             output = model(**moved(inputs, device))
             index = torch.from_numpy(places).to(device, non_blocking=True)
             logits[index], embeddings[index] = output.logits.float(), output.embeddings.float()

@@ -105,6 +105,19 @@ class Entries:
         shape = len(self.first_of_mention), len(self.labels)
         return sparse.csr_array((ones, (self.mention[self.distinct], self.given[self.distinct])), shape=shape)
 
+    @cached_property
+    def carried(self) -> np.ndarray:
+        """`mention_labels` as a dense mask."""
+        return self.mention_labels.astype(bool).toarray()
+
+    def rows_at(self, entries: np.ndarray) -> list[Row]:
+        return [self.rows[index] for index in self.row[entries]]
+
+    def best_other(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each labelled entry, the best label that its mention lacks in [mentions, labels], and its score."""
+        others, mention = np.where(self.carried, -1, scores), self.mention[self.labelled]
+        return others.argmax(axis=1)[mention], others.max(axis=1)[mention]
+
     def fingerprint(self) -> str:
         digest = hashlib.sha256(json.dumps(self.labels).encode())
         for values in (self.passages.tokens, self.passages.passage, self.passages.spans, self.given):

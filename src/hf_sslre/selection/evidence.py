@@ -1,6 +1,6 @@
 """The verdict on each label, with the reasons. Training and the audit both read it."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -23,10 +23,8 @@ class Evidence:
     entailment: np.ndarray  # Of the given label's description; NaN where it was not asked.
     neighbours: np.ndarray  # [entries, 5] the nearest entries, padded with -1.
     vectors: np.ndarray  # [entries, width] of unit length.
-    # For a distant label, the chance that its sentence states it. Else NaN.
-    stated: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    # The log odds that the label is wrong, from neighbours and classifier alone.
-    label_odds: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    stated: np.ndarray  # For a distant or an overruled label, the chance that its sentence states it. Else NaN.
+    label_odds: np.ndarray  # The log odds that the label is wrong, from neighbours and classifier alone.
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in ARRAY_NAMES}

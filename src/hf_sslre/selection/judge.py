@@ -13,12 +13,13 @@ from hf_sslre.selection.evidence import ARRAY_NAMES, Evidence
 from hf_sslre.selection.label_noise import share_of_given, with_words, wrong_label_odds
 from hf_sslre.selection.neighbours import unit_length
 from hf_sslre.selection.quota import rank_in_class, within_quota
-from hf_sslre.selection.second_opinion import SecondOpinion, entailed_odds
+from hf_sslre.selection.second_opinion import SecondOpinion, log_odds
 from hf_sslre.selection.votes import neighbour_votes
 
 LEAST_ROWS_TO_JUDGE = 10
 _LEAST_KEPT_IN_A_CLASS = 3
 _SURE_ODDS = 1e-3
+_VOTE_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -48,24 +49,23 @@ class Judge:
         votes, nearest = neighbour_votes(vectors, entries.mention_labels, count)
         probabilities = softmax(outputs.logits, axis=1)
         # Half a vote for every label, or one that no neighbour carries could not be told from another.
-        support = np.sqrt((votes + 0.5 / count) * probabilities)
+        support = (votes + 0.5 / count) ** _VOTE_WEIGHT * probabilities ** (1 - _VOTE_WEIGHT)
         support /= support.sum(axis=1, keepdims=True)
-        carried = entries.mention_labels.toarray() > 0
-        rivals = np.where(carried, -1, support)
-        rival, vote = rivals.argmax(axis=1)[mention], share_of_given(entries, votes)
+        vote, probability = share_of_given(entries, votes), share_of_given(entries, probabilities)
+        rival, _ = entries.best_other(support)
 
-        odds = wrong_label_odds(entries, votes, support, earlier.label_odds if earlier else None)
+        odds = wrong_label_odds(entries, votes, support, outputs.logits, earlier.label_odds if earlier else None)
         odds = label_odds = with_words(entries, odds) if self.uses_words else odds
         entailment = self.second_opinion.entailment
         replacement, stated = np.full(len(given), UNLABELLED), np.full(len(given), np.nan)
         if self.rule == "evidence":
-            odds, replacement, stated = self.second_opinion(odds, rival, rivals.max(axis=1)[mention])
+            odds, rival, replacement, stated = self.second_opinion(odds, support, probability if earlier else None)
         elif self.rule == "entailment":
-            odds = np.nan_to_num(-entailed_odds(entailment), nan=-np.inf)
+            odds = np.nan_to_num(-log_odds(entailment), nan=-np.inf)
         elif self.rule == "random":
             odds = self._like_first_copy(np.random.default_rng(self.seed).permutation(odds[entries.distinct]))
         elif self.rule == "quota":
-            agrees = votes[mention, given] >= np.where(carried, 0, votes).max(axis=1)[mention]
+            agrees = votes[mention, given] >= entries.best_other(votes)[1]
             distinct = entries.distinct
             kept = within_quota(given[distinct], vote[distinct], agrees[distinct], self.quota_quantile)
             odds = np.where(self._like_first_copy(kept), -1 - vote, 2 - vote)
@@ -90,7 +90,7 @@ class Judge:
                 "stated": np.where(protected, np.nan, stated).astype(np.float32),
                 "label_odds": label_odds,
                 "vote": vote,
-                "probability": share_of_given(entries, probabilities),
+                "probability": probability,
                 "entailment": entailment,
                 "neighbours": np.where(nearest < 0, -1, entries.first_of_mention[nearest])[mention],
                 "vectors": vectors[mention],

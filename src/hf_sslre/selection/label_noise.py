@@ -18,20 +18,23 @@ _TINY = 1e-12
 
 
 def wrong_label_odds(
-    entries: Entries, votes: np.ndarray, support: np.ndarray, earlier: np.ndarray | None = None
+    entries: Entries, votes: np.ndarray, support: np.ndarray, logits: np.ndarray, earlier: np.ndarray | None = None
 ) -> np.ndarray:
     """For each labelled entry, the log odds that its label is wrong. As many are positive as seem to be wrong.
 
-    `votes` and `support` are [mentions, labels]; `support` also holds the classifier's opinion. `earlier` is the last
+    `votes`, the classifier's `logits`, and the `support` from both are [mentions, labels]. `earlier` is the last
     result, if the model has been trained further since.
     """
     mention, given = entries.mention[entries.labelled], entries.given[entries.labelled]
-    rate, confusion = estimate_noise(entries, votes, support)
-    rivals = np.where(entries.mention_labels.toarray(), 0, support)
+    own = share_of_given(entries, support)
+    rate, confusion = estimate_noise(entries, votes, own)
+    rivals = np.where(entries.carried, 0, support)
     rivals /= np.maximum(rivals.sum(axis=1, keepdims=True), _TINY)
     by_noise = (rivals @ confusion)[mention, given]
     # How much of the support for this label would noise alone explain?
-    odds = np.log(by_noise + _TINY) - np.log(share_of_given(entries, support) + _TINY)
+    odds = np.log(by_noise + _TINY) - np.log(own + _TINY)
+    # Shares hide a row that resembles no class at all, since some label must get them. Its logits are all low.
+    odds = (odds - logits[mention, given] + logits.mean(axis=1)[mention]) / 2
     if earlier is not None:
         # The model now knows more, but has also memorised the wrong labels that were kept. That would hide them.
         odds, rate = (odds + earlier) / 2, (earlier[entries.distinct] > 0).mean()
@@ -52,16 +55,16 @@ def share_of_given(entries: Entries, shares: np.ndarray) -> np.ndarray:
     """Each entry's label's part of `shares` ([mentions, labels]), leaving aside its twins' labels."""
     mention = entries.mention[entries.labelled]
     own = shares[mention, entries.given[entries.labelled]]
-    others = np.where(entries.mention_labels.toarray(), 0, shares).sum(axis=1)[mention]
+    others = np.where(entries.carried, 0, shares).sum(axis=1)[mention]
     return own / np.maximum(own + others, _TINY)
 
 
-def estimate_noise(entries: Entries, votes: np.ndarray, support: np.ndarray) -> tuple[float, np.ndarray]:
-    """The share of wrong labels, and [true, given] the chance of each wrong label."""
+def estimate_noise(entries: Entries, votes: np.ndarray, own: np.ndarray) -> tuple[float, np.ndarray]:
+    """The share of wrong labels, and [true, given] the chance of each wrong label. `own` is each label's support."""
     classes = votes.shape[1]
-    carried = entries.mention_labels.toarray()
+    carried = entries.carried
     winner = votes.argmax(axis=1)
-    agrees = carried[np.arange(len(winner)), winner] > 0
+    agrees = carried[np.arange(len(winner)), winner]
     sizes = np.bincount(winner, minlength=classes)
     anchors, counts = np.zeros(classes), np.zeros((classes, classes))
     rate = 0.0
@@ -70,18 +73,18 @@ def estimate_noise(entries: Entries, votes: np.ndarray, support: np.ndarray) -> 
         best = members[np.argsort(-votes[members, label], kind="stable")[: int(np.ceil(sizes[label] * _ANCHOR_SHARE))]]
         anchors[label], counts[label] = len(best), carried[best[~agrees[best]]].sum(axis=0)
         rate += (1 - agrees[best].mean()) * sizes[label] / len(winner)
-    rate = max(rate, _share_below_chance(entries, support))
+    rate = max(rate, _share_below_chance(entries, own))
     by_chance = sizes / len(winner) @ carried.mean(axis=0)
     # Neighbours that know no more than the class sizes cannot say that a label is wrong.
     informed = agrees.mean() - by_chance > _LEAST_KAPPA * (1 - by_chance)
     return min(rate, _MAX_NOISE_RATE) if informed else 0.0, _shrunk_rates(counts, anchors)
 
 
-def _share_below_chance(entries: Entries, support: np.ndarray) -> float:
+def _share_below_chance(entries: Entries, own: np.ndarray) -> float:
     """Rows that belong to no class lie far from every anchor, but their labels get less support than a guess would."""
     given = entries.given[entries.distinct]
     guess = np.minimum(np.bincount(given)[given] / len(given), 1 / len(entries.labels))
-    return float((share_of_given(entries, support)[entries.distinct] < guess).mean())
+    return float((own[entries.distinct] < guess).mean())
 
 
 def _shrunk_rates(counts: np.ndarray, anchors: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ class Split(NamedTuple):
 
     @classmethod
     def from_evidence(cls, entries: Entries, evidence: Evidence) -> "Split":
-        """A distant label shares its weight with the negative label, as far as its sentence seems not to state it."""
+        """A label that its sentence may not state shares its weight with its replacement, or the negative label."""
         split = cls.certain(np.concatenate([evidence.target, entries.given[entries.labelled.stop :]]))
         shared = np.flatnonzero(~np.isnan(evidence.stated))
         flagged, stated = evidence.flagged[shared], evidence.stated[shared]

@@ -21,7 +21,7 @@ def labelled_by_pair(entries: Entries) -> bool:
     """The mark of distant supervision: related pairs recur, and hardly ever in a sentence labelled negative."""
     if entries.negative_id is None:
         return False
-    related = np.delete(entries.mention_labels.toarray(), entries.negative_id, axis=1).any(axis=1)
+    related = entries.carried.sum(axis=1) > entries.carried[:, entries.negative_id]
     sentences: dict[tuple[str, str], dict[str, bool]] = {}
     for index, is_related in zip(entries.row[entries.first_of_mention], related.tolist(), strict=True):
         row = entries.rows[index]

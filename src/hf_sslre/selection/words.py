@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
+from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
@@ -19,20 +20,22 @@ _LEAST_ROWS = 200
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|\S")
 
 
-def held_out_lift(
-    entries: Entries, read: Callable[[Row], Iterable[str]], freedom: float, weights: np.ndarray | None = None
+def held_out(
+    learnt: sparse.sparray,
+    read: sparse.sparray,
+    given: np.ndarray,
+    classes: int,
+    groups: Iterable[object],
+    freedom: float,
+    weights: np.ndarray | None = None,
 ) -> np.ndarray:
-    """[distinct entries, labels] log P(label | words) - log P(label), from a model that never saw the entry's pair.
+    """[rows, classes] probabilities for the features `read`, from a model of the other groups' features `learnt`.
 
-    NaN for a label that the other pairs lack. `freedom` is the inverse strength of the regularisation.
+    0 for a label that the other groups lack. `freedom` is the inverse strength of the regularisation.
     """
-    rows, given = [entries.rows[index] for index in entries.row[entries.distinct]], entries.given[entries.distinct]
-    weights = np.ones(len(rows)) if weights is None else weights
-    lift = np.full((len(rows), len(entries.labels)), np.nan, np.float32)
-    if len(rows) < _LEAST_ROWS:
-        return lift
-    features = CountVectorizer(analyzer=read, min_df=3, max_features=_MOST_FEATURES, binary=True).fit_transform(rows)
-    fold_of = np.array([zlib.crc32(ascii(sorted(pair_key(row))).encode()) % _FOLDS for row in rows])
+    weights = np.ones(len(given)) if weights is None else weights
+    probabilities = np.zeros((len(given), classes), np.float32)
+    fold_of = np.array([zlib.crc32(ascii(group).encode()) % _FOLDS for group in groups])
     for fold in np.unique(fold_of):
         seen = fold_of != fold
         if len(np.unique(given[seen])) < 2:
@@ -40,10 +43,26 @@ def held_out_lift(
         # One thread gives the same sums on every run. A loose tolerance is enough to rank by.
         with threadpool_limits(1):
             model = LogisticRegression(C=freedom, tol=3e-4, max_iter=300)
-            model.fit(features[seen], given[seen], weights[seen])
-        prior = np.bincount(given[seen], weights[seen])[model.classes_] / weights[seen].sum()
-        lift[np.ix_(~seen, model.classes_)] = model.predict_log_proba(features[~seen]) - np.log(prior)
-    return lift
+            model.fit(learnt[seen], given[seen], weights[seen])
+        probabilities[np.ix_(~seen, model.classes_)] = model.predict_proba(read[~seen])
+    return probabilities
+
+
+def held_out_lift(
+    entries: Entries, read: Callable[[Row], Iterable[str]], freedom: float, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """[distinct entries, labels] log P(label | words) - log P(label), from a model that never saw the entry's pair.
+
+    NaN for a label that the other pairs lack.
+    """
+    rows, given, classes = entries.rows_at(entries.distinct), entries.given[entries.distinct], len(entries.labels)
+    if len(rows) < _LEAST_ROWS:
+        return np.full((len(rows), classes), np.nan, np.float32)
+    features = CountVectorizer(analyzer=read, min_df=3, max_features=_MOST_FEATURES, binary=True).fit_transform(rows)
+    pairs = (sorted(pair_key(row)) for row in rows)
+    probabilities = held_out(features, features, given, classes, pairs, freedom, weights)
+    sizes = np.bincount(given, weights, classes)
+    return np.log(np.where(probabilities > 0, probabilities, np.nan) / (sizes / sizes.sum()), dtype=np.float32)
 
 
 def word_support(entries: Entries, trust: np.ndarray) -> np.ndarray:
@@ -74,5 +93,9 @@ def cues(row: Row) -> Iterator[str]:
     yield from (f"{order} before {before}", f"{order} after {after}", f"{order} {before + between[:3]} {distance}")
 
 
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
 def _words(text: str) -> list[str]:
-    return ["N" if word[0].isupper() else word for word in _WORD.findall(text)]
+    return ["N" if word[0].isupper() else word for word in words_of(text)]

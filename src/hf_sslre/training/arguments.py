@@ -21,6 +21,7 @@ _SSLRE: dict[str, Any] = {
     "max_grad_norm": 1.0,
     "head_rate_factor": 10.0,
     "freeze_word_embeddings": True,
+    "context_tokens": 3,
     "selection": "evidence",
     "warmup_loss": "cross_entropy",
     "reselect": True,
@@ -47,6 +48,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "max_grad_norm": 0.0,
         "head_rate_factor": 1.0,
         "freeze_word_embeddings": False,
+        "context_tokens": 0,
         "markers": "inline",
         "selection": "quota",
         "warmup_epochs": 1,
@@ -73,6 +75,7 @@ _RANGES = {
     **dict.fromkeys(["quota_quantile", "confidence", "pseudo_ramp"], (0, 1)),
     **dict.fromkeys(["per_device_train_batch_size", "warmup_epochs", "neighbours", "labelled_views"], (1, math.inf)),
     **dict.fromkeys(["classifier_weight", "contrast_weight", "pseudo_weight", "learning_rate"], (0, math.inf)),
+    "context_tokens": (0, 10_000),
     **dict.fromkeys(["temperature", "unlabelled_ratio", "head_rate_factor", "num_train_epochs"], (1e-6, math.inf)),
 }
 
@@ -103,6 +106,7 @@ class SSLRETrainingArguments(TrainingArguments):
     markers: str = _setting("Replaces the model's kind of markers.", choices=["floating", "inline"])
     head_rate_factor: float = _setting("The new layers learn this many times faster than the encoder.")
     freeze_word_embeddings: bool = _setting("Leave the word embeddings as they are.")
+    context_tokens: int = _setting("In training, the mean number of tokens read beside a pair; 0 reads them all.")
 
     # Selection.
     selection: str = _setting(
@@ -116,7 +120,7 @@ class SSLRETrainingArguments(TrainingArguments):
     quota_quantile: float = _setting("The quantile of the classes' agreeing rows that becomes the quota.", 0.8)
     reselect: bool = _setting("Select again before each epoch.")
     restart: bool = _setting("After selection, start again from the weights before the warm-up.")
-    read_wording: bool = _setting("Judge distant labels by their wording too, with the names hidden.", True)
+    read_wording: bool = _setting("Judge distant and rule labels by the words near the pair too.", True)
     entailment_model: str = _setting("The model that reads the descriptions.", DEFAULT_ENTAILMENT_MODEL)
 
     # Semi-supervised training.

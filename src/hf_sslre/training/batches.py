@@ -19,6 +19,7 @@ from hf_sslre.model.passages import Passages
 from hf_sslre.selection.entries import UNLABELLED
 from hf_sslre.selection.split import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments
+from hf_sslre.training.context import drawn_margins
 
 
 class Part(NamedTuple):
@@ -49,6 +50,7 @@ class PairedBatches:
     args: SSLRETrainingArguments
     epoch: int = 0
     skipped: int = 0
+    margins: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.dataset = np.flatnonzero(self.split.targets >= 0)  # The Trainer reports its length.
@@ -60,6 +62,7 @@ class PairedBatches:
     def __iter__(self) -> Iterator[Step]:
         reuse_freed_memory()
         skipped, self.skipped = self.skipped, 0
+        self.margins = drawn_margins(self.passages, self.args.context_tokens, self.random(0, 1))
         loader = DataLoader(
             _Epoch(self),
             batch_size=None,
@@ -80,7 +83,7 @@ class PairedBatches:
 
     def pack(self, entries: np.ndarray) -> dict[str, Any]:
         options = packing_options(self.args.device, self.args.bf16 or self.args.fp16)
-        return pack(self.passages, entries, self.markers, **options)
+        return pack(self.passages, entries, self.markers, margins=self.margins, **options)
 
     def plan(self) -> tuple[list[list[np.ndarray]], list[list[np.ndarray]]]:
         """For each step of this epoch, the labelled and the unlabelled entries, grouped by encoder pass."""

@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 MANIFEST = "sslre_checkpoint.json"
 # The underscore keeps it from being pushed to the Hub.
 WARM_UP_FOLDER = "_warm-up"
+SELECTED_FOLDER = f"{WARM_UP_FOLDER}/selected"
 _ARRAYS = "sslre_state.safetensors"
 
 
@@ -85,6 +86,15 @@ def sealed_checkpoints(output: Path) -> list[Path]:
 
 def last_checkpoint(output: Path) -> Path | None:
     return from_first(lambda: max(sealed_checkpoints(output), key=_step, default=None))
+
+
+def began_without_geometry(output: Path, checkpoint: Path | None) -> bool:
+    """Whether the run that is resumed has no marker geometry, as none of format 1 has. Its model must match."""
+    warm_up = output / WARM_UP_FOLDER
+    folder = checkpoint or (
+        output / SELECTED_FOLDER if is_sealed(output / SELECTED_FOLDER) else last_checkpoint(warm_up)
+    )
+    return folder is not None and not from_first(partial(_whole_manifest, folder))["run"].get("marker_geometry")
 
 
 def evict_checkpoints(newest: Path, limit: int | None, best: str | None) -> None:

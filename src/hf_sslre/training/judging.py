@@ -20,8 +20,10 @@ from hf_sslre.selection.evidence import Evidence
 from hf_sslre.selection.judge import Judge
 from hf_sslre.selection.outputs import shared_outputs
 from hf_sslre.selection.second_opinion import SecondOpinion
+from hf_sslre.selection.split import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments
-from hf_sslre.training.checkpoints import WARM_UP_FOLDER, is_sealed, open_sealed, reachable, write_sealed
+from hf_sslre.training.checkpoints import SELECTED_FOLDER, is_sealed, open_sealed, reachable, write_sealed
+from hf_sslre.training.context import judging_margins
 from hf_sslre.training.drafts import discard
 from hf_sslre.training.setup import fitting_processor, new_model
 from hf_sslre.training.warmup import warm_up
@@ -59,8 +61,8 @@ def judge_labels(
         evidence = first_selection(judge, model, args, {})
         if not (args.reselect and evidence.flagged.any()):
             return evidence
-        # A model that learns from the trusted labels alone is a sharper judge of the rest.
-        warm_up(model, entries, args, {}, leave_out=np.flatnonzero(evidence.flagged))
+        # A model that learns from the corrected labels is a sharper judge of the given ones.
+        warm_up(model, entries, args, {}, split=Split.from_evidence(entries, evidence))
         return weigh(last_judge, model, args, evidence)
 
 
@@ -80,6 +82,8 @@ def judge_for(
         logger.warning("No description for %s: judged from the labels alone.", brief(opinion.undescribed))
     if args.process_index == 0 and opinion.reads_wording:
         logger.info("The labels follow the entity pair, as distant ones do, so the wording is judged too.")
+    if args.process_index == 0 and opinion.reads_keywords:
+        logger.info("The labels follow keywords, as rules' labels do, so the keywords nearest each pair count most.")
     return Judge(entries, opinion, args.selection, args.neighbours, args.quota_quantile, args.seed)
 
 
@@ -91,7 +95,7 @@ def first_selection(
     resume: bool = False,
 ) -> Evidence:
     """Warm the model up and judge the labels. The model is left as the next stage should find it."""
-    folder = Path(args.output_dir, WARM_UP_FOLDER, "selected")
+    folder = Path(args.output_dir, SELECTED_FOLDER)
     if resume and is_sealed(folder):
         evidence = judge.restore(open_sealed(folder, run))
         with reachable(folder) as local:
@@ -114,7 +118,12 @@ def weigh(
 ) -> Evidence:
     entries = judge.entries
     progress = None if args.disable_tqdm else "Judging labels"
-    outputs = shared_outputs(model, entries.passages, entries.first_of_mention, bf16=args.bf16, progress=progress)
+    options = {
+        "bf16": args.bf16,
+        "progress": progress,
+        "margins": judging_margins(entries.passages, args.context_tokens),
+    }
+    outputs = shared_outputs(model, entries.passages, entries.first_of_mention, **options)
     if not np.isfinite(outputs.logits).all():
         raise SSLREError("the model's outputs are not finite: lower the learning rate")
     own = judge(outputs, earlier)

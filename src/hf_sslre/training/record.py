@@ -1,6 +1,5 @@
 """What a run records about itself. None of it holds training text or a local path."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
@@ -11,6 +10,7 @@ import numpy as np
 from transformers import PreTrainedModel, TrainingArguments
 
 from hf_sslre.data.writing import atomic_path, write_rows
+from hf_sslre.digests import digest
 from hf_sslre.model.configuration_sslre import FORMAT_VERSION
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
 from hf_sslre.selection.evidence import Evidence
@@ -49,8 +49,9 @@ def describe_run(
     return {
         "encoder": model.config.encoder_name,
         "negative_label": model.config.negative_label,
-        "rows": _digest([entries.fingerprint(), None if trusted is None else trusted.tolist()]),
-        "descriptions": descriptions and _digest(sorted(descriptions.items())),
+        "marker_geometry": model.config.marker_geometry,
+        "rows": digest([entries.fingerprint(), None if trusted is None else trusted.tolist()]),
+        "descriptions": descriptions and digest(sorted(descriptions.items())),
         **settings_of(args),
     }
 
@@ -97,7 +98,3 @@ def _verdicts(evidence: Evidence) -> Iterator[dict[str, Any]]:
             "trained_as": labels[target] if target >= 0 else None,
             **{name: None if np.isnan(values[index]) else round(values[index], 5) for name, values in scores.items()},
         }
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()

@@ -9,7 +9,7 @@ from transformers import set_seed
 
 from hf_sslre.data.rows import Row, find_negative_label
 from hf_sslre.lookup import stored_config
-from hf_sslre.model.configuration_sslre import SSLREConfig, checked_markers
+from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.model.processing_sslre import SSLREProcessor
 from hf_sslre.selection.entries import label_names
@@ -44,7 +44,7 @@ def new_model(
 def fitting_processor(model: SSLREForRelationExtraction, given: object, args: SSLRETrainingArguments) -> SSLREProcessor:
     """A processor with the model's settings, around the given processor's tokenizer, a bare one, or the model's."""
     config = model.config
-    config.markers = checked_markers(args.markers or config.markers, config.text_config)
+    model.use_markers(args.markers or config.markers)
     if not isinstance(given, SSLREProcessor):
         return SSLREProcessor.for_config(model.tokenizer if given is None else given, config)
     # The caller goes on using this object, so it must keep matching the model. The tighter length wins.

@@ -21,7 +21,7 @@ from hf_sslre.selection.split import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.calibration import calibrate, compatible_labels, negative_shift
-from hf_sslre.training.checkpoints import WARM_UP_FOLDER, last_checkpoint, open_sealed
+from hf_sslre.training.checkpoints import WARM_UP_FOLDER, began_without_geometry, last_checkpoint, open_sealed
 from hf_sslre.training.drafts import discard
 from hf_sslre.training.hub import PublishingTrainer
 from hf_sslre.training.judging import first_selection, judge_for, weigh
@@ -105,9 +105,11 @@ class SSLRETrainer(PublishingTrainer):
         steps = math.ceil(entries.labelled.stop / (args.per_device_train_batch_size * args.world_size))
         epochs = args.num_train_epochs or epochs_for(steps, _WANTED_STEPS, 2, 8)
         with changed(args, num_train_epochs=epochs, learning_rate=args.rate_for(config.text_config)):
+            folder = last_checkpoint(Path(args.output_dir)) if resume is True else Path(resume) if resume else None
+            if resume and began_without_geometry(Path(args.output_dir), folder):
+                self.model.use_markers(config.markers, geometry=False)
             run = agreed(describe_run(self.model, entries, args, self.descriptions, self.trusted))
             self._settings = settings_of(args) | {"descriptions": self.descriptions is not None}
-            folder = last_checkpoint(Path(args.output_dir)) if resume is True else Path(resume) if resume else None
             saved = open_sealed(folder, run) if folder else {}
             self._select(run, saved, resume is True)
             batches = PairedBatches(entries.passages, self._split(), config.markers, args)

@@ -24,16 +24,15 @@ def warm_up(
     main_args: SSLRETrainingArguments,
     run: dict[str, Any],
     resume: bool = False,
-    leave_out: np.ndarray | None = None,
+    split: Split | None = None,
 ) -> None:
-    """Train `model` in place. Copies are left out, or they would vouch for each other through the model."""
+    """Train `model` in place, on `split` or the given labels. Copies would vouch for each other, so one counts."""
     args = _warm_up_arguments(main_args)
     args.learning_rate = args.rate_for(model.config.text_config)
     targets = np.full(len(entries), LEFT_OUT)
-    targets[entries.distinct] = entries.given[entries.distinct]
-    if leave_out is not None:
-        targets[leave_out] = LEFT_OUT
-    batches = PairedBatches(entries.passages, Split.certain(targets), model.config.markers, args)
+    split = split or Split.certain(entries.given)
+    targets[entries.distinct] = split.targets[entries.distinct]
+    batches = PairedBatches(entries.passages, split._replace(targets=targets), model.config.markers, args)
     args.num_train_epochs = args.warmup_epochs or epochs_for(len(batches), _WANTED_STEPS, 1, 3)
     if main_args.max_steps > 0:
         # A run that is cut short to try it out should not wait for a whole warm-up.

@@ -57,6 +57,8 @@ def judge_rows(
         vote=not_asked,
         probability=not_asked,
         entailment=not_asked,
+        stated=not_asked,
+        label_odds=not_asked,
         neighbours=first_entry[_neighbours(vectors, fitted)][mention],
         vectors=vectors[mention],
         too_small=[],
