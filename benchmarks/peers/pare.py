@@ -30,7 +30,7 @@ class PareTrainer(BagTrainer):
     """Its markers are inline: the relations read the text's own states, so the text must see the markers."""
 
     def __init__(self, run: Run) -> None:
-        super().__init__(run, markers="inline", context_tokens=0)  # Its passages hold whole sentences.
+        super().__init__(run, markers="inline")
         config, device = self.model.config, self.args.device
         self.bag_of = numbered(map(pair_key, run.rows))
         facts = np.zeros((self.bag_of.max() + 1, config.num_labels), np.float32)

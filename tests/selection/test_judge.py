@@ -110,6 +110,36 @@ def test_descriptions_catch_noise_that_the_model_has_learnt():
     assert np.isnan(evidence.entailment[evidence.given == 0]).all()
 
 
+def slipping_oracle(true):
+    """Mistakes every fifth row's relation."""
+    return Oracle(np.where(np.arange(len(true)) % 5 == 0, (true + 1) % 4, true))
+
+
+def test_poor_descriptions_do_not_spoil_what_the_labels_give_away():
+    true = np.arange(2000) % 4
+    given = corrupted(true, 0.4)
+    evidence = judge(rows_for(given), ask=slipping_oracle(true))(outputs_for(true))
+    assert (evidence.flagged == (given != true))[given > 0].mean() > 0.88  # The oracle alone gets 0.85.
+
+
+def test_a_model_trained_on_the_descriptions_verdicts_evens_out_their_slips():
+    true = np.arange(2000) % 4
+    judging = judge(rows_for(true), ask=slipping_oracle(true))
+    first = judging(outputs_for(true, signal=16))
+    assert first.flagged.mean() > 0.1
+    assert judging(outputs_for(true, signal=16), first).flagged.mean() < 0.01
+
+
+def test_of_two_labels_with_one_share_the_row_that_resembles_no_class_is_the_more_suspect():
+    true = np.arange(400) % 4
+    outputs = outputs_for(true)
+    outputs.embeddings[5] = outputs.embeddings[1]
+    outputs.logits[[1, 5]] = [[-9, 1, 1, -9], np.log([1, 3, 1, 1])]
+    evidence = judge(rows_for(true))(outputs)
+    assert evidence.probability[1] == pytest.approx(evidence.probability[5], abs=0.001)
+    assert evidence.label_odds[5] > evidence.label_odds[1]
+
+
 def test_rows_that_belong_to_no_class_count_as_noise():
     given = np.arange(2000) % 3 + 1
     strays = np.arange(2000) % 10 == 0

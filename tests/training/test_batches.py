@@ -41,3 +41,20 @@ def test_batches_follow_from_the_seed_and_the_epoch():
     assert entries(batches, "labelled") == first
     batches.set_epoch(1)
     assert entries(batches, "labelled") != first
+
+
+def test_each_epoch_reads_other_text_near_the_pairs_and_a_resumed_one_the_same():
+    row = tiny.make_row(" ".join(["eve"] * 40 + ["ada", "ben"] + ["eve"] * 40), "ada", "ben")
+    passages = SSLREProcessor(tiny.make_tokenizer()).tokenise([row | {"text": f"{row['text']} {n}"} for n in range(32)])
+    batches = PairedBatches(
+        passages, Split.certain(np.zeros(32, np.int64)), "floating", tiny.quick_arguments("unused"), 3
+    )
+
+    def tokens_read():
+        return [len(step.labelled.inputs["input_ids"]) for step in batches]
+
+    first = tokens_read()
+    assert 10 < sum(first) / 32 < 14  # Two special tokens, two entities, two markers, and three on each side.
+    assert tokens_read() == first
+    batches.set_epoch(1)
+    assert tokens_read() != first

@@ -13,7 +13,7 @@ from hf_sslre.selection.keywords import labelled_by_keywords, nearby_label_share
 from hf_sslre.selection.label_noise import share_of_given
 from hf_sslre.selection.wording import labelled_by_pair, stated_odds
 
-_LABEL_WEIGHT = 0.25
+_MINOR_WEIGHT = 0.25
 _PLAUSIBLE = 0.1
 _CLEARLY_ENTAILED = 0.8
 
@@ -68,18 +68,25 @@ class SecondOpinion:
         nearer = self.reads_keywords & (odds > 0) & ~unstated & np.isnan(rival_entailment)
         replacement = np.select([confirmed | nearer, unstated], [rival, negative_id or 0], UNLABELLED)
         own = expit(-odds)
+        # A rejected label is the more surely wrong if the sentence states its rival.
+        odds = odds + (odds > 0) * _MINOR_WEIGHT * np.fmax(log_odds(rival_entailment), 0)
         return Opinion(
             odds, rival, replacement, np.select([distant, nearer], [own, own / (own + rival_support)], np.nan)
         )
 
     def _revised(self, odds: np.ndarray, pupil: np.ndarray | None) -> np.ndarray:
-        sources = np.ma.masked_invalid([log_odds(self.entailment), self._wording]).mean(axis=0)
+        entailed = log_odds(self.entailment)
+        sources = np.ma.masked_invalid([entailed, self._wording]).mean(axis=0)
+        alone = ~np.isnan(entailed) & (not (self.reads_wording or self.reads_keywords))
+        if alone.any() and (odds[alone] > 0).sum() > (entailed[alone] < 0).sum() / 2:
+            # The labels give away most of the noise themselves, so it is not systematic, and they are the better judge.
+            return odds - _MINOR_WEIGHT * sources.filled(0)
         if pupil is not None:
             # It has seen the sources' verdicts on all similar rows, and so evens out their slips.
             sources = (sources + log_odds(pupil)) / 2
-        elif (alone := ~np.isnan(self.entailment) & np.isnan(self._wording)).any():
+        elif alone.any():
             # The labels' own evidence helps to rank rows. It cannot say how many are wrong.
-            sources -= alone * _LABEL_WEIGHT * (odds - np.median(odds[alone]))
+            sources -= alone * _MINOR_WEIGHT * (odds - np.median(odds[alone]))
         return (-sources).filled(odds)
 
     @cached_property

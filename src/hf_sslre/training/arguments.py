@@ -173,6 +173,10 @@ class SSLRETrainingArguments(TrainingArguments):
         if self.label_names is None:  # type: ignore[has-type]
             self.label_names = ["labels"]
 
+    def context_for(self, config: PreTrainedConfig) -> int:
+        """Markers without a geometry would be misled, in prediction, by far words that they never saw in training."""
+        return self.context_tokens if config.marker_geometry else 0
+
     def rate_for(self, encoder: PreTrainedConfig) -> float:
         """The rate given, or else 2e-4 for MiniLM-L6, 3.5e-5 for a base encoder and 1.4e-5 for a large one."""
         suited = min(2e-4 * (384 / encoder.hidden_size) ** 2 * (6 / encoder.num_hidden_layers) ** 0.5, 1e-3)

@@ -48,6 +48,7 @@ class PairedBatches:
     split: Split
     markers: str
     args: SSLRETrainingArguments
+    context_tokens: int = 0
     epoch: int = 0
     skipped: int = 0
     margins: np.ndarray | None = None
@@ -62,7 +63,7 @@ class PairedBatches:
     def __iter__(self) -> Iterator[Step]:
         reuse_freed_memory()
         skipped, self.skipped = self.skipped, 0
-        self.margins = drawn_margins(self.passages, self.args.context_tokens, self.random(0, 1))
+        self.margins = drawn_margins(self.passages, self.context_tokens, self.random(0, 1))
         loader = DataLoader(
             _Epoch(self),
             batch_size=None,

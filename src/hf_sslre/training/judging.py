@@ -121,7 +121,7 @@ def weigh(
     options = {
         "bf16": args.bf16,
         "progress": progress,
-        "margins": judging_margins(entries.passages, args.context_tokens),
+        "margins": judging_margins(entries.passages, args.context_for(model.config)),
     }
     outputs = shared_outputs(model, entries.passages, entries.first_of_mention, **options)
     if not np.isfinite(outputs.logits).all():

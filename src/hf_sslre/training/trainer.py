@@ -112,7 +112,7 @@ class SSLRETrainer(PublishingTrainer):
             self._settings = settings_of(args) | {"descriptions": self.descriptions is not None}
             saved = open_sealed(folder, run) if folder else {}
             self._select(run, saved, resume is True)
-            batches = PairedBatches(entries.passages, self._split(), config.markers, args)
+            batches = PairedBatches(entries.passages, self._split(), config.markers, args, args.context_for(config))
             if saved:  # A later selection changes what is in the steps, not their number.
                 batches.steps = int(saved["steps"][0])
             config.compatible_labels = compatible_labels(entries)
