@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tiny
@@ -135,7 +137,7 @@ def test_of_two_labels_with_one_share_the_row_that_resembles_no_class_is_the_mor
     outputs = outputs_for(true)
     outputs.embeddings[5] = outputs.embeddings[1]
     outputs.logits[[1, 5]] = [[-9, 1, 1, -9], np.log([1, 3, 1, 1])]
-    evidence = judge(rows_for(true))(outputs)
+    evidence = replace(judge(rows_for(true)), finds_strays=True)(outputs)
     assert evidence.probability[1] == pytest.approx(evidence.probability[5], abs=0.001)
     assert evidence.label_odds[5] > evidence.label_odds[1]
 

@@ -29,6 +29,8 @@ class Judge:
     Args:
         rule: "evidence", "quota", "entailment" or "random".
         neighbours: K. The default is the root of the number of mentions, at most 100.
+        finds_strays: Suspect rows that resemble no class. That ranks better, but spares wrong labels of the negative
+            class and costs small classes right ones, which training cannot afford.
         uses_words: Let a held-out model of each row's words help to rank the labels.
     """
 
@@ -38,6 +40,7 @@ class Judge:
     neighbours: int | None = None
     quota_quantile: float = 0.8
     seed: int = 0
+    finds_strays: bool = False
     uses_words: bool = False
 
     def __call__(self, outputs: Outputs, earlier: Evidence | None = None) -> Evidence:
@@ -54,7 +57,8 @@ class Judge:
         vote, probability = share_of_given(entries, votes), share_of_given(entries, probabilities)
         rival, _ = entries.best_other(support)
 
-        odds = wrong_label_odds(entries, votes, support, outputs.logits, earlier.label_odds if earlier else None)
+        logits = outputs.logits if self.finds_strays else None
+        odds = wrong_label_odds(entries, votes, support, logits, earlier.label_odds if earlier else None)
         odds = label_odds = with_words(entries, odds) if self.uses_words else odds
         entailment = self.second_opinion.entailment
         replacement, stated = np.full(len(given), UNLABELLED), np.full(len(given), np.nan)

@@ -18,12 +18,16 @@ _TINY = 1e-12
 
 
 def wrong_label_odds(
-    entries: Entries, votes: np.ndarray, support: np.ndarray, logits: np.ndarray, earlier: np.ndarray | None = None
+    entries: Entries,
+    votes: np.ndarray,
+    support: np.ndarray,
+    logits: np.ndarray | None = None,
+    earlier: np.ndarray | None = None,
 ) -> np.ndarray:
     """For each labelled entry, the log odds that its label is wrong. As many are positive as seem to be wrong.
 
-    `votes`, the classifier's `logits`, and the `support` from both are [mentions, labels]. `earlier` is the last
-    result, if the model has been trained further since.
+    `votes`, `support` (which also holds the classifier's opinion) and its `logits` are [mentions, labels]. `earlier` is
+    the last result, if the model has been trained further since.
     """
     mention, given = entries.mention[entries.labelled], entries.given[entries.labelled]
     own = share_of_given(entries, support)
@@ -33,8 +37,9 @@ def wrong_label_odds(
     by_noise = (rivals @ confusion)[mention, given]
     # How much of the support for this label would noise alone explain?
     odds = np.log(by_noise + _TINY) - np.log(own + _TINY)
-    # Shares hide a row that resembles no class at all, since some label must get them. Its logits are all low.
-    odds = (odds - logits[mention, given] + logits.mean(axis=1)[mention]) / 2
+    if logits is not None:
+        # Shares hide a row that resembles no class at all, since some label must get them. Its logits are all low.
+        odds = (odds - logits[mention, given] + logits.mean(axis=1)[mention]) / 2
     if earlier is not None:
         # The model now knows more, but has also memorised the wrong labels that were kept. That would hide them.
         odds, rate = (odds + earlier) / 2, (earlier[entries.distinct] > 0).mean()

@@ -53,7 +53,7 @@ def judge_labels(
         config = model.to(args.device).config
         entries = Entries.from_rows(rows, config.labels, config.negative_id, fitting_processor(model, None, args))
         agreed({"rows": entries.fingerprint(), "descriptions": descriptions})
-        judge = judge_for(entries, args, descriptions)
+        judge = replace(judge_for(entries, args, descriptions), finds_strays=True)
         # The ranking matters more to an audit than to training, so its last verdict also reads the words.
         last_judge = replace(judge, uses_words=True)
         if trained:
