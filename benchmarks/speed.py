@@ -73,9 +73,10 @@ class Comparison:
     def train(self) -> None:
         rates = self.stock_rates("train_epoch", [replace(self.tuned, attention=name) for name in ("eager", "sdpa")])
         self.trainer(self.rows, method="supervised", max_steps=2).train()
-        trainer = self.trainer(self.rows, method="supervised", num_train_epochs=1)
-        elapsed = seconds(trainer.train)
-        self.report("supervised epoch", elapsed, rates, f"{self.useful_flops(trainer) / elapsed / peak_flops():.0%}")
+        for work, context in {"supervised epoch": None, "the same on whole sentences": 0}.items():
+            trainer = self.trainer(self.rows, method="supervised", num_train_epochs=1, context_tokens=context)
+            elapsed = seconds(trainer.train)
+            self.report(work, elapsed, rates, f"{self.useful_flops(trainer) / elapsed / peak_flops():.0%}")
         if "whole" in self.options.works and self.task == "nyt":
             # The epochs that the whole task gets by default; a sample alone would be given more.
             whole = self.trainer(self.rows, warmup_epochs=1, num_train_epochs=2)
@@ -102,11 +103,12 @@ class Comparison:
             self.report(f"prediction, {name}", seconds(way, self.rows), rates, f"{1000 * latency:.0f} ms for one row")
 
     def useful_flops(self, trainer: SSLRETrainer) -> float:
-        """Of the encoder's dense layers, forward and backward. The last feed-forward block sees only the markers."""
-        config, passages = trainer.model.config.text_config, trainer.entries.passages
-        attention, feed_forward = 4 * config.hidden_size**2, 2 * config.hidden_size * config.intermediate_size
-        text, markers = len(passages.tokens), 2 * len(passages)
-        return 6 * ((text + markers) * config.num_hidden_layers * (attention + feed_forward) - text * feed_forward)
+        """Of the encoder's dense layers, forward and backward. After the last attention, only the markers count."""
+        config = trainer.model.config.text_config
+        before = 3 * config.hidden_size**2
+        after = config.hidden_size**2 + 2 * config.hidden_size * config.intermediate_size
+        tokens = sum(len(step.labelled.inputs["input_ids"]) for step in trainer.batches)
+        return 6 * (tokens * config.num_hidden_layers * (before + after) - (tokens - 2 * len(self.rows)) * after)
 
     def report(self, work: str, elapsed: float, stock: Sequence[float], note: str = "") -> None:
         ours, (tuned, opennre) = len(self.rows) / elapsed, stock

@@ -120,8 +120,8 @@ def slipping_oracle(true):
 def test_poor_descriptions_do_not_spoil_what_the_labels_give_away():
     true = np.arange(2000) % 4
     given = corrupted(true, 0.4)
-    evidence = judge(rows_for(given), ask=slipping_oracle(true))(outputs_for(true))
-    assert (evidence.flagged == (given != true))[given > 0].mean() > 0.88  # The oracle alone gets 0.85.
+    evidence = judge(rows_for(given), ask=slipping_oracle(true))(outputs_for(true, signal=8))
+    assert (evidence.flagged == (given != true))[given > 0].mean() > 0.95  # The oracle alone gets 0.85.
 
 
 def test_a_model_trained_on_the_descriptions_verdicts_evens_out_their_slips():

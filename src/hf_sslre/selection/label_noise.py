@@ -47,9 +47,13 @@ def wrong_label_odds(
 
 
 def with_words(entries: Entries, odds: np.ndarray) -> np.ndarray:
-    """Rank the labels again, with a held-out model of their words. The same number stay positive."""
-    revised = odds - _WORDS_WEIGHT * word_support(entries, expit(-odds))
-    return _with_rate(entries, revised, (odds[entries.distinct] > 0).mean())
+    """Rank the labels again, with a held-out model of their words."""
+    return reranked(entries, odds, _WORDS_WEIGHT * word_support(entries, expit(-odds)))
+
+
+def reranked(entries: Entries, odds: np.ndarray, in_favour: np.ndarray) -> np.ndarray:
+    """The odds, less more evidence in favour of each label. The same number stay positive."""
+    return _with_rate(entries, odds - in_favour, (odds[entries.distinct] > 0).mean())
 
 
 def _with_rate(entries: Entries, odds: np.ndarray, rate: float) -> np.ndarray:

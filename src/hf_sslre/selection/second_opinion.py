@@ -10,7 +10,7 @@ from hf_sslre.errors import SSLREError
 from hf_sslre.selection.entailment import Entailment
 from hf_sslre.selection.entries import UNLABELLED, Entries
 from hf_sslre.selection.keywords import labelled_by_keywords, nearby_label_shares
-from hf_sslre.selection.label_noise import share_of_given
+from hf_sslre.selection.label_noise import reranked, share_of_given
 from hf_sslre.selection.wording import labelled_by_pair, stated_odds
 
 _MINOR_WEIGHT = 0.25
@@ -80,7 +80,7 @@ class SecondOpinion:
         alone = ~np.isnan(entailed) & (not (self.reads_wording or self.reads_keywords))
         if alone.any() and (odds[alone] > 0).sum() > (entailed[alone] < 0).sum() / 2:
             # The labels give away most of the noise themselves, so it is not systematic, and they are the better judge.
-            return odds - _MINOR_WEIGHT * sources.filled(0)
+            return reranked(self.entries, odds, _MINOR_WEIGHT * sources.filled(0))
         if pupil is not None:
             # It has seen the sources' verdicts on all similar rows, and so evens out their slips.
             sources = (sources + log_odds(pupil)) / 2
