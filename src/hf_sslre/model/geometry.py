@@ -36,20 +36,20 @@ class MarkerGeometry(nn.Module):
         self, embeds: torch.Tensor, layout: Layout, entity_lengths: torch.Tensor
     ) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """The embeddings, and each block's attention bias: [passes, heads, length, length]."""
-        slots = layout.read_slots
+        slots, steps = layout.read_slots, _steps(embeds.device)
         start = layout.position_ids.index_select(0, slots).reshape(-1, 2)
         last = start + entity_lengths - 1
         head_first = (start[:, :1] <= start[:, 1:]).long()
         kind = torch.cat([head_first, 3 - head_first], dim=1)
         gap = start.max(dim=1, keepdim=True)[0] - last.min(dim=1, keepdim=True)[0]
-        gaps = nn.functional.embedding((kind * len(_STEPS) + _step(gap)).flatten(), self.gaps)
+        gaps = nn.functional.embedding((kind * len(_STEPS) + steps[gap.clamp(0, _STEPS[-1])]).flatten(), self.gaps)
         embeds = embeds.index_copy(0, slots, embeds.index_select(0, slots) + gaps)
 
         pairs = torch.stack([start, last, start.flip(1), last.flip(1), kind], dim=2).flatten(0, 1)
         pairs = pairs.new_zeros(embeds.shape[0], 5).index_copy(0, slots, pairs)
         blocks = zip(layout.to_blocks(pairs), layout.to_blocks(layout.position_ids), layout.block_owners, strict=True)
         table = self._table()
-        biases = [nn.functional.embedding(_places(*block), table, padding_idx=0) for block in blocks]
+        biases = [nn.functional.embedding(_places(*block, steps), table, padding_idx=0) for block in blocks]
         return embeds, [bias.permute(0, 3, 1, 2) for bias in biases]
 
     def _table(self) -> torch.Tensor:
@@ -60,21 +60,21 @@ class MarkerGeometry(nn.Module):
         return nn.functional.pad(prior[:, None] + _FOCUS_SCALE * self.focus, (0, 0, 1, 0))
 
 
-def _places(pairs: torch.Tensor, positions: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
+def _places(pairs: torch.Tensor, positions: torch.Tensor, owners: torch.Tensor, steps: torch.Tensor) -> torch.Tensor:
     """[passes, from, to] rows of the table."""
     start, last, other_start, other_last, kind = (pairs[:, :, column, None] for column in range(5))
     keys = positions[:, None, :]
     own, other = torch.maximum(start - keys, keys - last), torch.maximum(other_start - keys, keys - other_last)
     between = (keys > start) != (keys > other_start)
-    place = (2 * between.long() + (other < own).long()) * len(_STEPS) + _step(torch.minimum(own, other))
+    step = steps[torch.minimum(own, other).clamp(0, _STEPS[-1])]
+    place = (2 * between.long() + (other < own).long()) * len(_STEPS) + step
     closing = (positions * (owners == TEXT).long()).max(dim=1, keepdim=True)[0]
     special = (positions == positions[:, :1]) | (positions == closing)
     place = torch.where(special[:, None, :], _PLACES - 1, place)
     return (1 + kind * _PLACES + place) * (owners > TEXT).long()[:, :, None]
 
 
-def _step(distance: torch.Tensor) -> torch.Tensor:
-    step = torch.zeros_like(distance)
-    for least in _STEPS[1:]:  # ONNX has no bucketize.
-        step = step + (distance >= least).long()
-    return step
+def _steps(device: torch.device) -> torch.Tensor:
+    """The step of each distance up to the last. Made on the device, since a copy to a GPU would make it wait."""
+    distances = torch.arange(_STEPS[-1] + 1, device=device)
+    return torch.stack([(distances >= least).long() for least in _STEPS[1:]]).sum(0)
