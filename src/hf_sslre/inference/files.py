@@ -18,7 +18,7 @@ from hf_sslre.inference.triple_files import write_triples
 from hf_sslre.inference.triples import extract_triples
 from hf_sslre.launch import is_first
 from hf_sslre.metrics.tables import format_scores
-from hf_sslre.processes import from_first
+from hf_sslre.processes import from_first, share
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def evaluate_file(
         scores = predictor.evaluate(_rows(file, reading), threshold, bag_pooling, curve=curve_file is not None)
     except UnlabelledRowError as error:
         raise SSLREError(f"{file}: {error}") from None
-    if not is_first():
+    if share()[0] > 0:
         return
     if curve_file is not None:
         curve = scores["bag"].pop("curve")
@@ -80,7 +80,7 @@ def evaluate_file(
 
 def _written_by_first(results: Iterator[Any], write: Callable[[Iterator[Any]], object]) -> None:
     """The other processes must draw the results too, since they share the work behind each."""
-    if is_first():
+    if share()[0] == 0:
         write(results)
     else:
         deque(results, maxlen=0)

@@ -90,8 +90,8 @@ class SSLREForRelationExtraction(SelfContainedModel):
             raise ModelError(f"a model needs at least two labels, each named once, not {list(labels)}")
         encoder_kwargs = {"dtype": torch.float32, **(encoder_kwargs or {})}
         encoder_config = AutoConfig.from_pretrained(encoder, **encoder_kwargs)
-        markers = checked_markers(config_kwargs.get("markers"), encoder_config)
-        config_kwargs.setdefault("marker_geometry", markers == "floating")
+        checked_markers(config_kwargs.get("markers"), encoder_config)
+        config_kwargs.setdefault("marker_geometry", True)  # The configuration drops it for inline markers.
         pretrained = _load_encoder(encoder, **_encoder_options(encoder_config), **encoder_kwargs)
         encoder_config._name_or_path = ""
         # A folder's path would tell whoever gets the model about this machine.

@@ -23,8 +23,7 @@ def labelled_by_pair(entries: Entries) -> bool:
         return False
     related = entries.carried.sum(axis=1) > entries.carried[:, entries.negative_id]
     sentences: dict[tuple[str, str], dict[str, bool]] = {}
-    for index, is_related in zip(entries.row[entries.first_of_mention], related.tolist(), strict=True):
-        row = entries.rows[index]
+    for row, is_related in zip(entries.rows_at(entries.first_of_mention), related.tolist(), strict=True):
         found = sentences.setdefault(pair_key(row), {})
         found[row["text"]] = is_related or found.get(row["text"], False)
     recurring = [
