@@ -13,15 +13,15 @@ from .passages import Passages
 
 # In `block_owners`, a floating marker holds its pair's number, and the other slots hold one of these.
 TEXT, PADDING = -1, -2
-_MAX_ENTITY_TOKENS = 16
+MAX_ENTITY_TOKENS = 16
+_LEAST_FIXED_WIDTH = 32
 
 
-class _Pass(NamedTuple):
-    tokens: np.ndarray
+class _Tokens(NamedTuple):
+    ids: np.ndarray
     positions: np.ndarray
     owners: np.ndarray
-    pairs: np.ndarray  # Places in the batch.
-    markers: np.ndarray  # [pairs, roles] places in `tokens`: head, tail, then the closing ones if inline.
+    passes: np.ndarray
 
 
 def pack(
@@ -31,6 +31,7 @@ def pack(
     *,
     pad_to_multiple_of: int = 1,
     block_cost: int | None = 4096,
+    fixed_widths: bool = False,
     margins: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """The model's inputs for `pairs`. Its outputs come in the same order.
@@ -38,93 +39,102 @@ def pack(
     Args:
         pad_to_multiple_of: Rounds the number of tokens up, for kernels that are compiled for each shape.
         block_cost: The attention cells of padding that one more block must save. None gives a single block.
+        fixed_widths: Instead, one block for each power of two, so that the same widths recur in every batch.
         margins: [passages, 3] to train on less text: the tokens to keep before a pair, after it, and inward from each
             entity. The kept tokens keep their position ids.
     """
-    build = _floating if markers == "floating" else _inline
-    passes = []
-    for group in passages.passes(pairs, markers):
-        passage, spans = passages.passage[pairs[group[0]]], passages.spans[pairs[group]]
-        whole = build(passages.tokens_of(passage), spans, group)
-        passes.append(whole if margins is None else _trimmed(whole, spans, *margins[passage]))
-    roles = 2 if markers == "floating" else 4
-    total = sum(len(one.tokens) for one in passes)
+    pass_of, spans = passages.pass_numbers(pairs, markers), passages.spans[pairs]
+    text = _text(passages, pairs, pass_of, margins)
+    text, marks = (_floating if markers == "floating" else _inline)(text, spans, pass_of)
+    total = len(text.ids) + len(marks.ids)
     # A process with no pairs must still run the encoder, to take part in the exchange of gradients.
-    if filler := -total % pad_to_multiple_of if total else 1:
-        zeros = np.zeros(filler, np.int64)
-        passes.append(_Pass(zeros, zeros, zeros + TEXT, zeros[:0], np.zeros((0, roles), np.int64)))
-    passes.sort(key=lambda one: -len(one.tokens))
+    zeros = np.zeros(-total % pad_to_multiple_of if total else 1, np.int64)
+    filler = _Tokens(zeros, zeros, zeros + TEXT, zeros + pass_of.max(initial=-1) + 1)
+    tokens = _Tokens(*map(np.concatenate, zip(marks, text, filler, strict=True)))
 
-    marker_slots = np.zeros((len(pairs), roles), np.int64)
-    offset = 0
-    for one in passes:
-        marker_slots[one.pairs] = one.markers + offset
-        offset += len(one.tokens)
-    blocks = [_padded_owners(block) for block in _blocks(passes, block_cost)]
+    lengths = np.bincount(tokens.passes)
+    # The longest pass comes first. In a pass, floating markers follow the text.
+    order = np.lexsort(
+        (tokens.positions * (tokens.owners == TEXT), tokens.owners, tokens.passes, -lengths[tokens.passes])
+    )
+    lengths = np.sort(lengths)[::-1]
+    widths = _powers_of_two(lengths) if fixed_widths else _fitting_widths(lengths, block_cost)
+    token_slots = np.arange(len(order)) + np.repeat((widths - lengths).cumsum() - (widths - lengths), lengths)
     arrays = {
-        "input_ids": np.concatenate([one.tokens for one in passes]),
-        "position_ids": np.concatenate([one.positions for one in passes]),
+        "input_ids": tokens.ids[order],
+        "position_ids": tokens.positions[order],
         "entity_ids": _entity_ids(passages, pairs),
-        "marker_slots": marker_slots,
-        "token_slots": np.flatnonzero(np.concatenate([block.ravel() for block in blocks]) != PADDING),
+        "marker_slots": np.argsort(order)[: len(marks.ids)].reshape(len(pairs), 2 if markers == "floating" else 4),
+        "token_slots": token_slots,
     }
     inputs: dict[str, Any] = {name: torch.from_numpy(values.astype(np.int64)) for name, values in arrays.items()}
-    return inputs | {"block_owners": [torch.from_numpy(block) for block in blocks]}
+    return inputs | {"block_owners": _blocks(tokens.owners[order], token_slots, widths)}
 
 
-def _floating(tokens: np.ndarray, spans: np.ndarray, pairs: np.ndarray) -> _Pass:
-    length, count = len(tokens), 2 * len(pairs)
-    return _Pass(
-        np.concatenate([tokens, np.zeros(count, tokens.dtype)]),
-        np.concatenate([np.arange(length), spans[:, :, 0].ravel()]),
-        np.concatenate([np.full(length, TEXT), pairs.repeat(2)]),
-        pairs,
-        np.arange(length, length + count).reshape(-1, 2),
-    )
+def _text(passages: Passages, pairs: np.ndarray, pass_of: np.ndarray, margins: np.ndarray | None) -> _Tokens:
+    firsts = pairs[np.unique(pass_of, return_index=True)[1]]
+    lengths = passages.length_of(firsts)
+    starts, passes = lengths.cumsum() - lengths, np.repeat(np.arange(len(firsts)), lengths)
+    positions = np.arange(len(passes)) - starts[passes]
+    ids = passages.tokens[passages.starts[passages.passage[firsts]][passes] + positions]
+    text = _Tokens(ids, positions, np.full(len(ids), TEXT), passes)
+    if margins is None:
+        return text
+    near = _near(passages.spans[pairs], margins[passages.passage[pairs]], lengths[pass_of])
+    opened, closed = (np.bincount((ends + starts[pass_of, None]).ravel(), minlength=len(ids) + 1) for ends in near)
+    kept = (opened - closed).cumsum()[:-1] > 0
+    kept[starts] = kept[starts + lengths - 1] = True  # The special tokens.
+    return _Tokens(*(values[kept] for values in text))
 
 
-def _inline(tokens: np.ndarray, spans: np.ndarray, pairs: np.ndarray) -> _Pass:
-    before = spans[0].T.ravel()
+def _near(spans: np.ndarray, margins: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[pairs, head and tail] the start and the end of the text to keep around each entity."""
+    start, end = spans[..., 0], spans[..., 1]
+    before, after, inward = margins.T[..., None]
+    low = np.maximum(start - inward, start.min(axis=1, keepdims=True) - before)
+    high = np.minimum(end + inward, end.max(axis=1, keepdims=True) + after)
+    return np.maximum(low, 0), np.minimum(high, lengths[:, None])
+
+
+def _floating(text: _Tokens, spans: np.ndarray, pass_of: np.ndarray) -> tuple[_Tokens, _Tokens]:
+    owners = np.arange(len(spans)).repeat(2)
+    return text, _Tokens(np.zeros_like(owners), spans[:, :, 0].ravel(), owners, pass_of[owners])
+
+
+def _inline(text: _Tokens, spans: np.ndarray, pass_of: np.ndarray) -> tuple[_Tokens, _Tokens]:
+    """Each pair is its own pass. Its markers are the head's, the tail's, and then their closing ones."""
+    before = spans.transpose(0, 2, 1).reshape(-1, 4)
     # Where one entity ends and the other begins, the closing marker goes first.
-    order = np.lexsort(([1, 1, 0, 0], before))
-    length = len(tokens) + 4
-    places = before + np.argsort(order)
-    return _Pass(np.insert(tokens, before[order], 0), np.arange(length), np.full(length, TEXT), pairs, places[None])
+    ranks = np.argsort(np.argsort(2 * before + [1, 1, 0, 0], kind="stable"))
+    passes = pass_of.repeat(4)
+    marks = _Tokens(np.zeros_like(passes), (before + ranks).ravel(), np.full(len(passes), TEXT), passes)
+    shifts = (before[text.passes] <= text.positions[:, None]).sum(axis=1)
+    return text._replace(positions=text.positions + shifts), marks
 
 
-def _trimmed(whole: _Pass, spans: np.ndarray, before: int, after: int, inward: int) -> _Pass:
-    places = np.arange(len(whole.tokens) - whole.markers.size)
-    start, end = spans[..., :1], spans[..., 1:]
-    around = (places >= start.min(axis=1) - before) & (places < end.max(axis=1) + after)
-    near = ((places >= start - inward) & (places < end + inward)).any(axis=1)
-    text = (around & near).any(axis=0)
-    text[[0, -1]] = True  # The special tokens.
-    kept = np.ones(len(whole.tokens), bool)
-    kept[np.delete(np.arange(len(kept)), whole.markers)] = text
-    markers = kept.cumsum()[whole.markers] - 1
-    return _Pass(whole.tokens[kept], whole.positions[kept], whole.owners[kept], whole.pairs, markers)
+def _powers_of_two(lengths: np.ndarray) -> np.ndarray:
+    return np.maximum(2 ** np.ceil(np.log2(lengths)).astype(np.int64), _LEAST_FIXED_WIDTH)
 
 
-def _blocks(passes: list[_Pass], block_cost: int | None) -> list[list[_Pass]]:
+def _fitting_widths(lengths: np.ndarray, block_cost: int | None) -> np.ndarray:
     """Split passes, longest first, wherever that saves the most padding, until a split is not worth its cost."""
-    cells = np.array([len(one.tokens) for one in passes]) ** 2
-    saved = (cells[0] - cells) * np.arange(len(passes), 0, -1)
+    saved = (lengths[0] ** 2 - lengths**2) * np.arange(len(lengths), 0, -1)
     if block_cost is None or saved.max() <= block_cost:
-        return [passes]
-    cut = int(saved.argmax())
-    return _blocks(passes[:cut], block_cost) + _blocks(passes[cut:], block_cost)
+        return np.full(len(lengths), lengths[0])
+    return np.concatenate([_fitting_widths(part, block_cost) for part in np.split(lengths, [saved.argmax()])])
 
 
-def _padded_owners(block: list[_Pass]) -> np.ndarray:
-    owners = np.full((len(block), len(block[0].owners)), PADDING, np.int64)
-    for row, one in zip(owners, block, strict=True):
-        row[: len(one.owners)] = one.owners
-    return owners
+def _blocks(owners: np.ndarray, token_slots: np.ndarray, widths: np.ndarray) -> list[torch.Tensor]:
+    slots = np.full(widths.sum(), PADDING, np.int64)
+    slots[token_slots] = owners
+    widths, counts = (values[::-1] for values in np.unique(widths, return_counts=True))
+    parts = np.split(slots, (widths * counts).cumsum()[:-1])
+    return [torch.from_numpy(part.reshape(-1, width)) for part, width in zip(parts, widths, strict=True)]
 
 
 def _entity_ids(passages: Passages, pairs: np.ndarray) -> np.ndarray:
     """[pairs, head and tail, tokens], padded with -1."""
     spans = passages.spans[pairs] + passages.starts[passages.passage[pairs], None, None]
     start, end = spans[..., :1], spans[..., 1:]
-    places = start + np.arange(min((end - start).max(initial=1), _MAX_ENTITY_TOKENS))
+    places = start + np.arange(min((end - start).max(initial=1), MAX_ENTITY_TOKENS))
     return np.where(places < end, passages.tokens[np.minimum(places, end - 1)], -1)

@@ -4,7 +4,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -36,14 +36,20 @@ class Passages:
     def length_of(self, pairs: np.ndarray) -> np.ndarray:
         return self.starts[self.passage[pairs] + 1] - self.starts[self.passage[pairs]]
 
+    def pass_numbers(self, pairs: np.ndarray, markers: str) -> np.ndarray:
+        """For each of `pairs`, the pass through the encoder that serves it, counting from 0."""
+        numbers = np.arange(len(pairs))
+        if markers != "inline":
+            order = np.argsort(self.passage[pairs], kind="stable")
+            passage = self.passage[pairs[order]]
+            numbers[order] = ((numbers - np.searchsorted(passage, passage)) % MAX_PAIRS_IN_A_PASS == 0).cumsum() - 1
+        return numbers
+
     def passes(self, pairs: np.ndarray, markers: str) -> list[np.ndarray]:
-        """Positions in `pairs`, in groups that share one pass through the encoder."""
-        if markers == "inline" or not len(pairs):
-            return list(np.arange(len(pairs))[:, None])
-        order = np.argsort(self.passage[pairs], kind="stable")
-        passage = self.passage[pairs[order]]
-        place = np.arange(len(order)) - np.searchsorted(passage, passage)
-        return np.split(order, np.flatnonzero(place % MAX_PAIRS_IN_A_PASS == 0)[1:])
+        """Positions in `pairs`, in groups that share one pass."""
+        numbers = self.pass_numbers(pairs, markers)
+        order, ends = np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum().tolist()
+        return [order[start:end] for start, end in pairwise([0, *ends])]
 
 
 def tokenise(rows: Iterable[Mapping[str, Any]], tokenizer: Any, max_text_length: int) -> Passages:
