@@ -15,6 +15,7 @@ from hf_sslre.selection.entries import Entries
 
 _FOLDS = 4
 _SHORT = 6
+_NEAR, _NEAR_LETTERS = 4, 5
 _MOST_FEATURES = 50_000
 _LEAST_ROWS = 200
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|\S")
@@ -84,13 +85,17 @@ def cues(row: Row) -> Iterator[str]:
     (start, first_end), (second_start, end) = sorted((row["h"]["pos"], row["t"]["pos"]))
     order = "ht" if row["h"]["pos"] <= row["t"]["pos"] else "th"
     between = _words(text[first_end:second_start])
-    before, after = _words(text[max(start - 40, 0) : start])[-1:], _words(text[end : end + 40])[:1]
+    earlier, later = _words(text[max(start - 60, 0) : start]), _words(text[end : end + 60])
+    before, after = earlier[-1:], later[:1]
     distance, short = min(int(1.5 * np.log2(len(between) + 1)), 8), len(between) <= _SHORT
     yield f"{order} distance {distance}"
     yield f"{order} all {between if short else ''}"
     yield from (f"{order} {short} {word}" for word in between)
     yield from (f"{order} first {between[:1]}", f"{order} last {between[-1:]}", f"{order} end {between[-2:]}")
     yield from (f"{order} before {before}", f"{order} after {after}", f"{order} {before + between[:3]} {distance}")
+    # A small relation has too few rows to learn its words for each place and order.
+    near = earlier[-_NEAR:] + between[:_NEAR] + between[-_NEAR:] + later[:_NEAR]
+    yield from (f"near {word[:_NEAR_LETTERS]}" for word in near if len(word) > 2)
 
 
 def words_of(text: str) -> list[str]:
