@@ -45,3 +45,15 @@ def test_wording_finds_unstated_labels_that_the_model_believes():
     assert (split.runners_up == 1 - split.targets)[shared].all()
     assert (split.doubts < 0.5).all()
     assert shared.sum() == (entries.given == 1).sum() - 3
+
+
+def test_a_pupil_that_has_not_learnt_a_relation_reorders_its_rows_but_does_not_vote_it_down():
+    entries = corpus(by_pair=True)
+    opinion, related = SecondOpinion(entries), entries.given == 1
+    odds, support = np.full(1500, -5.0), np.full((1500, 2), 0.5)
+    pupil = np.random.default_rng(0).uniform(0.001, 0.003, 1500)
+    first, second = (opinion(odds, support, one).odds[related] for one in (None, pupil))
+    assert second.mean() == pytest.approx(first.mean(), abs=1e-4)
+    stated = first < 0
+    assert (second[stated] < 0).all()
+    assert np.corrcoef(second[stated], pupil[related][stated])[0, 1] < -0.3

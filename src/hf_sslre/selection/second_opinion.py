@@ -83,11 +83,17 @@ class SecondOpinion:
             return reranked(self.entries, odds, _MINOR_WEIGHT * sources.filled(0))
         if pupil is not None:
             # It has seen the sources' verdicts on all similar rows, and so evens out their slips.
-            sources = (sources + log_odds(pupil)) / 2
+            # But it is slow to learn a small relation, and must not vote that one down as a whole.
+            change = log_odds(pupil) - sources
+            sources = sources + (change - np.minimum(self._class_means(change), 0)) / 2
         elif alone.any():
             # The labels' own evidence helps to rank rows. It cannot say how many are wrong.
             sources -= alone * _MINOR_WEIGHT * (odds - np.median(odds[alone]))
         return (-sources).filled(odds)
+
+    def _class_means(self, values: np.ma.MaskedArray) -> np.ndarray:
+        sums, counts = (np.bincount(self.given, one) for one in (values.filled(0), ~np.ma.getmaskarray(values)))
+        return (sums / np.maximum(counts, 1))[self.given]
 
     @cached_property
     def _nearby(self) -> np.ndarray:
