@@ -9,7 +9,7 @@ from hf_sslre.data.reading import read_rows
 from hf_sslre.model.running import Outputs
 from hf_sslre.selection.entries import Entries, label_names
 from hf_sslre.selection.judge import Judge
-from hf_sslre.selection.keywords import labelled_by_keywords
+from hf_sslre.selection.keywords import labelled_by_keywords, nearby_label_shares
 from hf_sslre.selection.second_opinion import SecondOpinion
 from hf_sslre.selection.split import Split
 
@@ -66,3 +66,16 @@ def test_the_nearer_keyword_overrules_a_label_that_the_model_believes():
     assert (split.targets == evidence.suggested).all()
     assert (split.runners_up == entries.given).all()
     assert ((split.doubts > 0) == evidence.flagged).all()
+
+
+def test_between_two_keywords_a_name_spelt_like_one_relations_names_decides():
+    rows = []
+    for number in range(600):
+        label, ending = [("binds", "mab"), ("blocks", "inib")][number % 2]
+        words = "binds blocks" if number < 100 else label
+        name = f"x{number:05}{ending}"  # No two share a stem.
+        rows.append(
+            tiny.make_row(f"{name} {words} ben", name, "ben", LABELS[number // 2 % 2] if number < 100 else label)
+        )
+    shares = nearby_label_shares(entries_of(rows, LABELS[:2]))
+    assert (shares[:100].argmax(axis=1) == np.arange(100) % 2).mean() > 0.9

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+from sklearn.preprocessing import normalize
 
 from hf_sslre.data.rows import Row
 from hf_sslre.selection.entries import Entries
@@ -21,6 +23,7 @@ _LEAST_USES = 8
 _HALF_OUTSIDE, _HALF_BETWEEN = 4, 20
 _NAME_WEIGHT = 0.3
 _FREEDOM = 0.5
+_NAME_LIFT_POWER = 0.6
 
 _LEAST_ROWS, _SAMPLE_ROWS = 500, 5000
 _KEYWORDS_A_LABEL = 12
@@ -51,7 +54,17 @@ def nearby_label_shares(entries: Entries) -> np.ndarray:
     rows, given = entries.rows_at(entries.distinct), entries.given[entries.distinct]
     near = _faded_stems(rows, _NAME_WEIGHT)
     shares = held_out(near.sign(), near, given, len(entries.labels), [row["text"] for row in rows], _FREEDOM)
-    return shares[entries.copy_of[entries.first_of_mention]]
+    shares *= _lift_from_names(rows, shares) ** _NAME_LIFT_POWER
+    return normalize(shares, "l1")[entries.copy_of[entries.first_of_mention]]
+
+
+def _lift_from_names(rows: Sequence[Row], shares: np.ndarray) -> np.ndarray:
+    """No rule reads the names, yet names that are spelt alike have like relations in other sentences."""
+    hasher = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), n_features=2**13, alternate_sign=False)
+    letters = [TfidfTransformer().fit_transform(hasher.transform(row[side]["name"] for row in rows)) for side in "ht"]
+    names, texts = sparse.hstack(letters, "csr"), [row["text"] for row in rows]
+    found = held_out(names, names, shares.argmax(axis=1), shares.shape[1], texts, 1.0, shares.max(axis=1)) + 1e-4
+    return found / found.mean(axis=0)
 
 
 def _covered_share(stems: sparse.csr_array, given: np.ndarray, negative_id: int | None) -> float:
