@@ -26,6 +26,7 @@ PERCENTAGES = {
     "micro F1": "micro_f1",
     "precision": "micro_precision",
     "recall": "micro_recall",
+    "macro F1": "macro_f1",
     "F1 unshifted": "micro_f1_unshifted",
     "bag AUC": "bag_auc",
     "bag F1": "bag_micro_f1",

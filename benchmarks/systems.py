@@ -20,6 +20,18 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "entailment-selection": {"selection": "entailment"},
     "no-unlabelled": {"pseudo_weight": 0.0},
 }
+# Each undoes one of the defaults' departures from the paper.
+DEPARTURES: dict[str, dict[str, Any]] = {
+    "quota": {"selection": "quota"},
+    "contrastive-warm-up": {"warmup_loss": "contrastive"},
+    "restart": {"restart": True, "reselect": False},
+    "no-ramp": {"pseudo_ramp": 0.0},
+    "two-views": {"labelled_views": 2, "weak_dropout": 0.2, "strong_dropout": 0.4, "classifier_weight": 0.2},
+    "repeated-unlabelled": {"cycle_unlabelled": True},
+    "inline-markers": {"markers": "inline"},
+    "whole-sentences": {"context_tokens": 0},
+    "no-wording": {"read_wording": False},
+}
 DROPOUT_SWEEP = {f"strong-dropout-{rate}": {"strong_dropout": rate} for rate in (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)}
 SETTINGS: dict[str, dict[str, Any]] = {
     "sslre": {},
@@ -27,6 +39,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "supervised": {"method": "supervised"},
     "paper": {"method": "paper"},
     **ABLATIONS,
+    **DEPARTURES,
     **DROPOUT_SWEEP,
 }
 DESCRIBED = ("sslre-descriptions", "entailment-selection")
@@ -44,6 +57,7 @@ PEERS: dict[str, Callable[[Run], SSLRETrainer]] = {
 GROUPS = {
     "peers": ["bag-one", "bag-avg", "bag-att", "pare", "sent", "cleanlab"],
     "ablations": ["sslre", *ABLATIONS],
+    "departures": ["sslre", *DEPARTURES],
     "dropout": list(DROPOUT_SWEEP),
 }
 
