@@ -1,9 +1,11 @@
 """Attention over a packed row of tokens, plugged into the stock encoders."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
@@ -12,6 +14,8 @@ from .dropout import drop
 from .packing import TEXT
 
 PACKED_ATTENTION = "sslre_packed"
+# cuDNN's attention would build a plan for each new shape.
+_ANY_SHAPE = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Layout:
@@ -73,20 +77,20 @@ def packed_attention(
         return sdpa_attention_forward(
             module, query, key, value, attention_mask, dropout=dropout, scaling=scaling, **kwargs
         )
-    on_cpu = query.device.type == "cpu"
-    # The CPU's bf16 kernels are compiled and cached for each shape, and the blocks' shapes never repeat.
-    dtype = torch.float32 if on_cpu else value.dtype
+    on_cpu, dtype = query.device.type == "cpu", value.dtype
     blocks = [layout.to_blocks(states[0].transpose(0, 1).to(dtype)) for states in (query, key, value)]
-    attend: Any = _attend_with_cheap_dropout if on_cpu and dropout else nn.functional.scaled_dot_product_attention
-    with torch.autocast(query.device.type, enabled=False):
+    # On short passes, the CPU's fused kernel is slow at dropout and gains nothing from half precision.
+    unfused = on_cpu and (dropout or dtype != torch.float32)
+    attend: Any = _attend_unfused if unfused else nn.functional.scaled_dot_product_attention
+    with torch.autocast(query.device.type, enabled=False), nullcontext() if on_cpu else sdpa_kernel(_ANY_SHAPE):
         outputs = [
             attend(*(states.transpose(1, 2) for states in block), mask, dropout, scale=scaling).transpose(1, 2)
             for *block, mask in zip(*blocks, layout.masks(kwargs.get("sliding_window"), dtype), strict=True)
         ]
-    return layout.from_blocks(outputs)[None].to(value.dtype), None
+    return layout.from_blocks(outputs)[None], None
 
 
-def _attend_with_cheap_dropout(
+def _attend_unfused(
     query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, dropout: float, scale: float
 ) -> torch.Tensor:
     scores = torch.add(mask, query @ key.transpose(2, 3), alpha=scale)

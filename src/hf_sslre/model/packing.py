@@ -37,7 +37,8 @@ def pack(
     """The model's inputs for `pairs`. Its outputs come in the same order.
 
     Args:
-        pad_to_multiple_of: Rounds the number of tokens up, for kernels that are compiled for each shape.
+        pad_to_multiple_of: Rounds the number of tokens up, for kernels that are compiled for each shape. The blocks'
+            widths are rounded too, to at most a multiple of 8.
         block_cost: The attention cells of padding that one more block must save. None gives a single block.
         fixed_widths: Instead, one block for each power of two, so that the same widths recur in every batch.
         margins: [passages, 3] to train on less text: the tokens to keep before a pair, after it, and inward from each
@@ -58,7 +59,8 @@ def pack(
         (tokens.positions * (tokens.owners == TEXT), tokens.owners, tokens.passes, -lengths[tokens.passes])
     )
     lengths = np.sort(lengths)[::-1]
-    widths = _powers_of_two(lengths) if fixed_widths else _fitting_widths(lengths, block_cost)
+    rounded = lengths + -lengths % min(pad_to_multiple_of, 8)
+    widths = _powers_of_two(lengths) if fixed_widths else _fitting_widths(rounded, block_cost)
     token_slots = np.arange(len(order)) + np.repeat((widths - lengths).cumsum() - (widths - lengths), lengths)
     arrays = {
         "input_ids": tokens.ids[order],

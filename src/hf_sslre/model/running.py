@@ -13,7 +13,7 @@ from .passages import Passages
 from .processing_sslre import moved
 
 # Below this many tokens, casting the weights and compiling kernels costs more than bf16 saves.
-_BF16_FROM_TOKENS = 20_000
+_BF16_FROM_TOKENS = 4000
 
 
 class Outputs(NamedTuple):
