@@ -25,15 +25,32 @@ from hf_sslre.model.hardware import has_fast_bf16, reuse_freed_memory
 from hf_sslre.training.setup import CPU_ENCODER
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-WORKS = ["train", "predict", "whole", "onnx"]
+WORKS = ["train", "later", "predict", "whole", "onnx"]
+PREDICTION_TRIES = 3
 
 
-def seconds(work: Callable[..., Any], *arguments: Any) -> float:
-    start = time.perf_counter()
-    work(*arguments)
+def now() -> float:
     if DEVICE.type == "cuda":
         torch.cuda.synchronize()
-    return time.perf_counter() - start
+    return time.perf_counter()
+
+
+def seconds(work: Callable[..., Any], *arguments: Any, tries: int = 1) -> float:
+    """The least of several tries: a busy machine only ever adds time."""
+    times = []
+    for _ in range(tries):
+        start = now()
+        work(*arguments)
+        times.append(now() - start)
+    return min(times)
+
+
+class EpochClock(transformers.TrainerCallback):
+    def on_epoch_begin(self, *_: Any, **__: Any) -> None:
+        self.start = now()
+
+    def on_epoch_end(self, *_: Any, **__: Any) -> None:
+        self.last_epoch = now() - self.start
 
 
 def whole_sentences(rows: list[Row], count: int) -> list[Row]:
@@ -61,14 +78,15 @@ class Comparison:
         args = SSLRETrainingArguments(self.scratch, **quiet, **settings)
         return SSLRETrainer(self.options.encoder, args, train_dataset=rows)
 
-    def stock_rates(self, method: str, variants: list[Recipe]) -> tuple[float, float]:
+    def stock_rates(self, method: str, variants: list[Recipe], tries: int = 1) -> tuple[float, float]:
         """Of the fastest tuned variant, and of OpenNRE's recipe."""
         trial = sorted(self.rows, key=lambda row: len(row["text"]))[len(self.rows) // 2 :][: len(self.few)]
         runs = [getattr(self.stock(recipe), method) for recipe in variants]
-        best = min(runs, key=lambda run: min(seconds(run, trial) for _ in range(2)))
+        best = min(runs, key=lambda run: seconds(run, trial, tries=2))
         opennre = getattr(self.stock(replace(self.tuned, tuned=False)), method)
         opennre(self.few[:8])
-        return len(self.rows) / seconds(best, self.rows), len(self.few) / seconds(opennre, self.few)
+        tuned = len(self.rows) / seconds(best, self.rows, tries=tries)
+        return tuned, len(self.few) / seconds(opennre, self.few, tries=tries)
 
     def train(self) -> None:
         rates = self.stock_rates("train_epoch", [replace(self.tuned, attention=name) for name in ("eager", "sdpa")])
@@ -82,9 +100,31 @@ class Comparison:
             whole = self.trainer(self.rows, warmup_epochs=1, num_train_epochs=2)
             self.report("whole `sslre` run, against 3 plain epochs", seconds(whole.train), [rate / 3 for rate in rates])
 
+    def later(self) -> None:
+        """A second epoch, when the text is tokenised and each side has set up its kernels."""
+
+        def stock_rate(recipe: Recipe, rows: list[Row]) -> float:
+            stock = self.stock(recipe)
+            ids = stock.tokenised(rows)
+            stock.train_epoch(rows, ids)
+            return len(rows) / seconds(stock.train_epoch, rows, ids)
+
+        tuned = max(stock_rate(replace(self.tuned, attention=name), self.rows) for name in ("eager", "sdpa"))
+        rates = tuned, stock_rate(replace(self.tuned, tuned=False), self.few)
+        variants = {"a later epoch": {}, "the same on whole sentences": {"context_tokens": 0}}
+        if DEVICE.type == "cuda":
+            variants["a later epoch without CUDA graphs"] = {"cuda_graphs": False}
+        for work, settings in variants.items():
+            trainer, clock = self.trainer(self.rows, method="supervised", num_train_epochs=2, **settings), EpochClock()
+            trainer.add_callback(clock)
+            trainer.train()
+            share = self.useful_flops(trainer) / clock.last_epoch / peak_flops()
+            self.report(work, clock.last_epoch, rates, f"{share:.0%}")
+
     def predict(self) -> None:
         sizes = (16, 64) if DEVICE.type == "cpu" else (256, 1024)
-        rates = self.stock_rates("predict", [Recipe(True, name, size) for name in ("eager", "sdpa") for size in sizes])
+        variants = [Recipe(True, name, size) for name in ("eager", "sdpa") for size in sizes]
+        rates = self.stock_rates("predict", variants, PREDICTION_TRIES)
         trainer = self.trainer(self.rows)
         trainer.save_model()
         predictor = Predictor(self.scratch)
@@ -99,8 +139,8 @@ class Comparison:
             int8 = Predictor(Path(self.scratch, "int8"))
             ways["ONNX int8"] = lambda rows: list(int8.predict(rows))
         for name, way in ways.items():
-            latency = min(seconds(way, self.rows[:1]) for _ in range(5))
-            self.report(f"prediction, {name}", seconds(way, self.rows), rates, f"{1000 * latency:.0f} ms for one row")
+            latency, elapsed = seconds(way, self.rows[:1], tries=5), seconds(way, self.rows, tries=PREDICTION_TRIES)
+            self.report(f"prediction, {name}", elapsed, rates, f"{1000 * latency:.0f} ms for one row")
 
     def useful_flops(self, trainer: SSLRETrainer) -> float:
         """Of the encoder's dense layers, forward and backward. After the last attention, only the markers count."""
@@ -121,14 +161,15 @@ class Comparison:
 def peak_flops() -> float:
     size = 1024 if DEVICE.type == "cpu" else 8192
     matrix = torch.randn(size, size, device=DEVICE, dtype=torch.bfloat16 if has_fast_bf16(DEVICE) else torch.float32)
-    return 2 * size**3 / min(seconds(torch.mm, matrix, matrix) for _ in range(10))
+    return 2 * size**3 / seconds(torch.mm, matrix, matrix, tries=30)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=Path, default=Path(os.environ.get("SSLRE_DATA", "."), "..", "tasks"))
     parser.add_argument("--only", nargs="+", default=["nyt", "semeval"], metavar="TASK")
-    parser.add_argument("--works", nargs="+", default=WORKS, choices=WORKS)
+    works = [work for work in WORKS if work != "later" or DEVICE.type == "cuda"]  # A CPU's epochs are all alike.
+    parser.add_argument("--works", nargs="+", default=works, choices=WORKS)
     parser.add_argument("--encoder", default=CPU_ENCODER)
     parser.add_argument("--rows", type=int, default=1600 if DEVICE.type == "cpu" else 0, help="0 for the whole task")
     parser.add_argument("--batch-size", type=int, default=32 if DEVICE.type == "cpu" else 256)
@@ -141,10 +182,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     for task in options.only:
         with tempfile.TemporaryDirectory() as scratch:
             comparison = Comparison(task, list(read_rows(options.tasks / task / "train.jsonl")), options, scratch)
-            if "train" in options.works:
-                comparison.train()
-            if "predict" in options.works:
-                comparison.predict()
+            for work in (comparison.train, comparison.later, comparison.predict):
+                if work.__name__ in options.works:
+                    work()
 
 
 if __name__ == "__main__":

@@ -47,12 +47,12 @@ class Stock(nn.Module):
             opening = self.tokenizer.convert_tokens_to_ids(MARKERS[::2])
             return self.classifier(torch.cat([states[rows, (input_ids == id).int().argmax(1)] for id in opening], 1))
 
-    def train_epoch(self, rows: Sequence[Row]) -> None:
+    def train_epoch(self, rows: Sequence[Row], ids: list[list[int]] | None = None) -> None:
         learning = [parameter for parameter in self.parameters() if parameter.requires_grad]
         optimizer = torch.optim.AdamW(learning, lr=2e-5, fused=self.recipe.tuned)
         targets = torch.tensor([self.labels.index(row["relation"]) for row in rows])
         self.train()
-        for places, inputs in self._batches(rows):
+        for places, inputs in self._batches(ids or self.tokenised(rows)):
             nn.functional.cross_entropy(self(**inputs), targets[places].to(self.device, non_blocking=True)).backward()
             optimizer.step()
             optimizer.zero_grad()
@@ -61,13 +61,15 @@ class Stock(nn.Module):
     def predict(self, rows: Sequence[Row]) -> torch.Tensor:
         self.eval()
         scores = torch.zeros(len(rows), len(self.labels), device=self.device)
-        for places, inputs in self._batches(rows):
+        for places, inputs in self._batches(self.tokenised(rows)):
             scores[places] = self(**inputs).float().softmax(1)
         return scores.cpu()
 
-    def _batches(self, rows: Sequence[Row]) -> Iterator[tuple[list[int], dict[str, Any]]]:
-        ids = self.tokenizer([_marked(row) for row in rows], truncation=True, max_length=128)["input_ids"]
-        order = sorted(range(len(rows)), key=lambda index: len(ids[index]) if self.recipe.tuned else 0)
+    def tokenised(self, rows: Sequence[Row]) -> list[list[int]]:
+        return self.tokenizer([_marked(row) for row in rows], truncation=True, max_length=128)["input_ids"]
+
+    def _batches(self, ids: list[list[int]]) -> Iterator[tuple[list[int], dict[str, Any]]]:
+        order = sorted(range(len(ids)), key=lambda index: len(ids[index]) if self.recipe.tuned else 0)
         size = self.recipe.batch_size
         batches = [order[start : start + size] for start in range(0, len(order), size)]
         for places in random.Random(0).sample(batches, len(batches)):

@@ -71,9 +71,7 @@ class BagTrainer(PeerTrainer):
         raise NotImplementedError
 
     def run_stage(self, batches: PairedBatches, *args: Any, **options: Any) -> Any:
-        bags = _BagBatches(
-            batches.passages, batches.split, batches.markers, batches.args, batches.context_tokens, draw=self.draw_bags
-        )
+        bags = _BagBatches(batches.passages, batches.split, batches.config, batches.args, draw=self.draw_bags)
         # Steps differ in their number of bags; dividing by the mean weighs all bags alike.
         self.bags_a_step = (self.bag_of.max() + 1) / len(bags)
         return super().run_stage(bags, *args, **options)

@@ -3,11 +3,12 @@ import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_sslre import SSLREProcessor
+from hf_sslre import SSLREConfig, SSLREProcessor
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED
 from hf_sslre.selection.split import Split
 from hf_sslre.training.batches import PairedBatches
 
+CONFIG = SSLREConfig(marker_geometry=True)
 PASSAGES = SSLREProcessor(tiny.make_tokenizer()).tokenise(tiny.make_rows(20) * 3)
 TARGETS = st.lists(st.sampled_from([0, 1, UNLABELLED, LEFT_OUT]), min_size=59, max_size=59).map(lambda rest: [0, *rest])
 
@@ -20,7 +21,7 @@ def entries(batches, part):
 def test_an_epoch_holds_each_labelled_row_once_and_keeps_sentences_whole(targets, size, cycle):
     targets = np.array(targets)
     args = tiny.quick_arguments("unused", per_device_train_batch_size=size, cycle_unlabelled=cycle)
-    batches = PairedBatches(PASSAGES, Split.certain(targets), "floating", args)
+    batches = PairedBatches(PASSAGES, Split.certain(targets), CONFIG, args)
     labelled = entries(batches, "labelled")
     assert len(labelled) == len(batches)
     assert sorted(entry for step in labelled for entry in step) == np.flatnonzero(targets >= 0).tolist()
@@ -34,7 +35,7 @@ def test_an_epoch_holds_each_labelled_row_once_and_keeps_sentences_whole(targets
 
 
 def test_batches_follow_from_the_seed_and_the_epoch():
-    batches = PairedBatches(PASSAGES, Split.certain(np.zeros(60, np.int64)), "floating", tiny.quick_arguments("unused"))
+    batches = PairedBatches(PASSAGES, Split.certain(np.zeros(60, np.int64)), CONFIG, tiny.quick_arguments("unused"))
     first = entries(batches, "labelled")
     batches.skipped = 2
     assert entries(batches, "labelled") == first[2:]
@@ -46,9 +47,7 @@ def test_batches_follow_from_the_seed_and_the_epoch():
 def test_each_epoch_reads_other_text_near_the_pairs_and_a_resumed_one_the_same():
     row = tiny.make_row(" ".join(["eve"] * 40 + ["ada", "ben"] + ["eve"] * 40), "ada", "ben")
     passages = SSLREProcessor(tiny.make_tokenizer()).tokenise([row | {"text": f"{row['text']} {n}"} for n in range(32)])
-    batches = PairedBatches(
-        passages, Split.certain(np.zeros(32, np.int64)), "floating", tiny.quick_arguments("unused"), 3
-    )
+    batches = PairedBatches(passages, Split.certain(np.zeros(32, np.int64)), CONFIG, tiny.quick_arguments("unused"))
 
     def tokens_read():
         return [len(step.labelled.inputs["input_ids"]) for step in batches]

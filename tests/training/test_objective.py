@@ -19,8 +19,8 @@ def one_step(encoder, split=None, **settings):
     torch.manual_seed(0)
     model = SSLREForRelationExtraction.from_encoder(encoder, ["a", "b"]).train()
     processor = SSLREProcessor.from_pretrained(encoder)
-    args = tiny.quick_arguments("unused", weak_dropout=0.0, strong_dropout=0.0, **settings)
-    batches = PairedBatches(processor.tokenise(ROWS), split or Split.certain(TARGETS), "floating", args)
+    args = tiny.quick_arguments("unused", weak_dropout=0.0, strong_dropout=0.0, context_tokens=0, **settings)
+    batches = PairedBatches(processor.tokenise(ROWS), split or Split.certain(TARGETS), model.config, args)
     return model, model(**processor(ROWS), dropout=0.0), Objective(model, batches), next(iter(batches))
 
 

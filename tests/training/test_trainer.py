@@ -165,3 +165,11 @@ def test_a_late_collapse_stops_training(predicted, step, stops):
             monitor.check(step, 1000)
     else:
         monitor.check(step, 1000)
+
+
+@pytest.mark.parametrize("stream", [iter, lambda rows: Dataset.from_list(rows).to_iterable_dataset()])
+def test_streams_of_rows_need_no_max_steps_and_serve_every_evaluation(stream, tiny_encoder, sample_rows, tmp_path):
+    args = tiny.quick_arguments(tmp_path, method="supervised", num_train_epochs=2)
+    trainer = SSLRETrainer(tiny_encoder, args, train_dataset=stream(sample_rows[:48]), eval_dataset=stream(sample_rows))
+    assert trainer.train().global_step == 6
+    assert trainer.evaluate()["eval_micro_f1"] == trainer.predict(sample_rows).metrics["test_micro_f1"] > 0

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.hardware import packing_options, reuse_freed_memory
 from hf_sslre.model.packing import pack
 from hf_sslre.model.passages import Passages
@@ -46,9 +47,8 @@ class PairedBatches:
 
     passages: Passages
     split: Split
-    markers: str
+    config: SSLREConfig
     args: SSLRETrainingArguments
-    context_tokens: int = 0
     epoch: int = 0
     skipped: int = 0
     margins: np.ndarray | None = None
@@ -63,7 +63,7 @@ class PairedBatches:
     def __iter__(self) -> Iterator[Step]:
         reuse_freed_memory()
         skipped, self.skipped = self.skipped, 0
-        self.margins = drawn_margins(self.passages, self.context_tokens, self.random(0, 1))
+        self.margins = drawn_margins(self.passages, self.args.context_for(self.config), self.random(0, 1))
         loader = DataLoader(
             _Epoch(self),
             batch_size=None,
@@ -84,7 +84,9 @@ class PairedBatches:
 
     def pack(self, entries: np.ndarray) -> dict[str, Any]:
         options = packing_options(self.args.device, self.args.bf16 or self.args.fp16)
-        return pack(self.passages, entries, self.markers, margins=self.margins, **options)
+        if self.args.replays_passes(self.config):
+            options = {"fixed_widths": True}
+        return pack(self.passages, entries, str(self.config.markers), margins=self.margins, **options)
 
     def plan(self) -> tuple[list[list[np.ndarray]], list[list[np.ndarray]]]:
         """For each step of this epoch, the labelled and the unlabelled entries, grouped by encoder pass."""
@@ -104,7 +106,7 @@ class PairedBatches:
         return np.random.default_rng([seed, self.epoch, *step])
 
     def _shuffled_passes(self, entries: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
-        passes = self.passages.passes(entries, self.markers)
+        passes = self.passages.passes(entries, str(self.config.markers))
         return [entries[passes[index]] for index in random.permutation(len(passes))]
 
     def _dealt(self, passes: list[np.ndarray]) -> list[list[np.ndarray]]:

@@ -1,7 +1,7 @@
 """`SSLRETrainer`: warm-up, selection and semi-supervised training in one `train()`."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +71,10 @@ class SSLRETrainer(PublishingTrainer):
         if unsupported := [name for name in ("data_collator", "compute_loss_func") if kwargs.get(name)]:
             raise SSLREError(f"SSLRETrainer makes its own batches and loss, and takes no {unsupported[0]}")
         self.rows = bare_rows(() if train_dataset is None else train_dataset)
+        # The Trainer would ask a stream for max_steps, but it has been read by now.
+        if not isinstance(train_dataset, Sized | None):
+            train_dataset = self.rows.copy()
+        eval_dataset = list(eval_dataset) if isinstance(eval_dataset, Iterator) else eval_dataset
         self.trusted = None if trusted is None else np.asarray(trusted, bool)
         if self.trusted is not None and self.trusted.shape != (len(self.rows),):
             raise SSLREError(f"trusted has {self.trusted.size} values for {len(self.rows)} training rows")
@@ -112,7 +116,7 @@ class SSLRETrainer(PublishingTrainer):
             self._settings = settings_of(args) | {"descriptions": self.descriptions is not None}
             saved = open_sealed(folder, run) if folder else {}
             self._select(run, saved, resume is True)
-            batches = PairedBatches(entries.passages, self._split(), config.markers, args, args.context_for(config))
+            batches = PairedBatches(entries.passages, self._split(), config, args)
             if saved:  # A later selection changes what is in the steps, not their number.
                 batches.steps = int(saved["steps"][0])
             config.compatible_labels = compatible_labels(entries)

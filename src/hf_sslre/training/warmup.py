@@ -32,8 +32,7 @@ def warm_up(
     targets = np.full(len(entries), LEFT_OUT)
     split = split or Split.certain(entries.given)
     targets[entries.distinct] = split.targets[entries.distinct]
-    split, config = split._replace(targets=targets), model.config
-    batches = PairedBatches(entries.passages, split, config.markers, args, args.context_for(config))
+    batches = PairedBatches(entries.passages, split._replace(targets=targets), model.config, args)
     args.num_train_epochs = args.warmup_epochs or epochs_for(len(batches), _WANTED_STEPS, 1, 3)
     if main_args.max_steps > 0:
         # A run that is cut short to try it out should not wait for a whole warm-up.
