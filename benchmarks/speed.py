@@ -111,12 +111,9 @@ class Comparison:
 
         tuned = max(stock_rate(replace(self.tuned, attention=name), self.rows) for name in ("eager", "sdpa"))
         rates = tuned, stock_rate(replace(self.tuned, tuned=False), self.few)
-        variants = {"a later epoch": {}, "the same on whole sentences": {"context_tokens": 0}}
-        if DEVICE.type == "cuda":
-            variants["a later epoch without CUDA graphs"] = {"cuda_graphs": False}
-        for work, settings in variants.items():
-            trainer, clock = self.trainer(self.rows, method="supervised", num_train_epochs=2, **settings), EpochClock()
-            trainer.add_callback(clock)
+        for work, context in {"a later epoch": None, "the same on whole sentences": 0}.items():
+            trainer = self.trainer(self.rows, method="supervised", num_train_epochs=2, context_tokens=context)
+            trainer.add_callback(clock := EpochClock())
             trainer.train()
             share = self.useful_flops(trainer) / clock.last_epoch / peak_flops()
             self.report(work, clock.last_epoch, rates, f"{share:.0%}")

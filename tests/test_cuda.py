@@ -1,7 +1,5 @@
 """Skipped without a GPU. `make test-gpu` runs these alone."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
 import tiny
@@ -9,9 +7,7 @@ import torch
 
 from hf_sslre import SSLREForRelationExtraction, SSLREProcessor, SSLRETrainer
 from hf_sslre.inference.predictor import Predictor
-from hf_sslre.model.configuration_sslre import PACKED_FAMILIES
 from hf_sslre.selection.neighbours import nearest, unit_length
-from hf_sslre.training.graphs import GraphedEncoder
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
@@ -33,7 +29,6 @@ def test_outputs_and_gradients_match_the_cpu(family, tmp_path):
     "settings",
     [
         {},
-        {"cuda_graphs": False},
         {"bf16": False, "fp16": True},
         {"activation_checkpointing": True},
         {"gradient_accumulation_steps": 2, "per_device_train_batch_size": 8},
@@ -47,49 +42,11 @@ def test_training_learns_and_a_step_never_waits_for_the_device(settings, tiny_en
     trainer.train()
     assert trainer.evaluate(tiny.make_rows(100, seed=1))["eval_micro_f1"] > 0.9
     step = next(iter(trainer.get_train_dataloader()))
-    with trainer._replaying():
-        trainer.training_step(trainer.model, step)  # Recording a graph does wait.
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            trainer.training_step(trainer.model, step)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-
-
-@pytest.mark.parametrize("markers", ["floating", "inline"])
-@pytest.mark.parametrize("family", PACKED_FAMILIES)
-def test_replayed_passes_match_plain_ones_as_batches_grow_and_weights_change(family, markers, tmp_path):
-    folder = tiny.save_encoder(tmp_path, family)
-    model = SSLREForRelationExtraction.from_encoder(folder, ["a", "b"], markers=markers).cuda().train()
-    processor, graphs = SSLREProcessor.for_model(model), GraphedEncoder(model)
-    for count in (5, 3, 40, 8):
-        views = [processor(tiny.make_uneven_rows(count, seed), fixed_widths=True).to("cuda") for seed in (count, 99)]
-        results = []
-        for way in (graphs.step, nullcontext):
-            model.zero_grad()
-            with way():
-                vectors = torch.cat([model.encode_pairs(**view, dropout=0.0) for view in views])
-            model.classifier(vectors).square().sum().backward()
-            results.append([vectors, {name: values.grad for name, values in model.named_parameters()}])
-        torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
-        torch.optim.SGD(model.parameters(), 1e-3).step()
-
-
-def test_a_replay_draws_new_dropout_masks_and_reads_new_weights_in_bf16(tiny_encoder):
-    model = SSLREForRelationExtraction.from_encoder(tiny_encoder, ["a", "b"]).cuda().train()
-    inputs = SSLREProcessor.for_model(model)(tiny.make_rows(8), fixed_widths=True).to("cuda")
-    graphs = GraphedEncoder(model)
-
-    @torch.autocast("cuda", torch.bfloat16)
-    def encoded(way, dropout):
-        with way():
-            return model.encode_pairs(**inputs, dropout=dropout)
-
-    assert not torch.equal(encoded(graphs.step, 0.2), encoded(graphs.step, 0.2))
-    before = encoded(graphs.step, 0.0)
-    model.encoder.encoder.layer[0].output.dense.weight.data.neg_()
-    assert (encoded(graphs.step, 0.0) - before).abs().max() > 0.3
-    torch.testing.assert_close(encoded(graphs.step, 0.0), encoded(nullcontext, 0.0), atol=0.05, rtol=0)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        trainer.training_step(trainer.model, step)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 def test_a_stopped_run_resumes_and_its_model_predicts_alike_on_the_cpu(tiny_encoder, sample_rows, tmp_path):

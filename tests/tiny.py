@@ -59,13 +59,6 @@ def make_rows(count, noise=0.0, seed=0):
     return rows
 
 
-def make_uneven_rows(count, seed=0):
-    """Rows of up to 100 tokens, each sentence with both orders of its pair."""
-    draw = random.Random(seed)
-    rows = [row | {"text": row["text"] + " eve" * draw.randrange(90)} for row in make_rows(count, seed=seed)]
-    return rows + [row | {"h": row["t"], "t": row["h"]} for row in rows]
-
-
 def make_tokenizer():
     words = {word for text in [*NAMES, *OPENINGS, *chain(*PHRASES.values())] for word in text.split()}
     letters = string.ascii_lowercase + string.digits

@@ -6,8 +6,9 @@ from hf_sslre.data.writing import write_rows
 
 def test_speed_reports_each_work(tiny_encoder, sample_rows, tmp_path, capsys):
     write_rows(sample_rows, tmp_path / "nyt" / "train.jsonl")
-    speed.main(["--tasks", str(tmp_path), "--only", "nyt", "--encoder", tiny_encoder, "--rows", "60"])
-    assert capsys.readouterr().out.count("| nyt |") == 7
+    options = ["--only", "nyt", "--encoder", tiny_encoder, "--rows", "60", "--works", *speed.WORKS]
+    speed.main(["--tasks", str(tmp_path), *options])
+    assert capsys.readouterr().out.count("| nyt |") == 9
 
 
 def test_scale_finds_the_exact_neighbours_of_a_small_set(capsys):

@@ -104,6 +104,21 @@ def test_fast_path_gives_the_stock_encoders_outputs_and_gradients(encoders, fami
         torch.testing.assert_close(parameter.grad, stock.get_parameter(name).grad, atol=1e-3, rtol=1e-3, msg=name)
 
 
+@pytest.mark.parametrize(("family", "markers"), KINDS)
+def test_bf16_gives_nearly_the_outputs_and_gradients_of_fp32(encoders, family, markers):
+    model, processor = load(encoders[family], markers)
+    results = []
+    for half in (True, False):
+        model.zero_grad()
+        with torch.autocast("cpu", torch.bfloat16, enabled=half):
+            logits = model(**processor(ROWS, pad_to_multiple_of=64 if half else 1)).logits
+        logits.square().sum().backward()
+        gradients = [values.grad.flatten() for values in model.encoder.parameters()]
+        results.append([logits.detach(), torch.cat(gradients)])
+    for found, exact in zip(*results, strict=True):
+        assert 0 < (found - exact).norm() < 0.03 * exact.norm()
+
+
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_a_reloaded_model_gives_the_same_scores(encoders, family, tmp_path):
     model, processor = load(encoders[family])

@@ -15,14 +15,15 @@ PASSAGES = SSLREProcessor(tiny.make_tokenizer()).tokenise(ROWS)
 PAIRS = st.lists(st.integers(0, len(ROWS) - 1), max_size=90).map(lambda pairs: np.array(pairs, np.int64))
 
 
-@given(PAIRS, st.sampled_from([1, 16]), st.sampled_from([None, 0, 200]), st.booleans())
-def test_every_marker_sits_in_its_own_sentence_at_its_entity(pairs, multiple, block_cost, fixed):
-    batch = pack(PASSAGES, pairs, "floating", pad_to_multiple_of=multiple, block_cost=block_cost, fixed_widths=fixed)
+@given(PAIRS, st.sampled_from([1, 16]), st.sampled_from([None, 0, 200]))
+def test_every_marker_sits_in_its_own_sentence_at_its_entity(pairs, multiple, block_cost):
+    batch = pack(PASSAGES, pairs, "floating", pad_to_multiple_of=multiple, block_cost=block_cost)
     lines = [line for block in batch["block_owners"] for line in block]
     owners = torch.cat(lines)[batch["token_slots"]]
     line_of = torch.cat([torch.full_like(line, number) for number, line in enumerate(lines)])[batch["token_slots"]]
     assert PADDING not in owners
     assert len(owners) % multiple == 0 or not len(pairs)
+    assert all(len(line) % min(multiple, 8) == 0 for line in lines)
     for place, (pair, slots) in enumerate(zip(pairs, batch["marker_slots"], strict=True)):
         assert owners[slots].tolist() == [place, place]
         assert batch["position_ids"][slots].tolist() == PASSAGES.spans[pair, :, 0].tolist()

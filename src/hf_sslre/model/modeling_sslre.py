@@ -155,15 +155,7 @@ class SSLREForRelationExtraction(SelfContainedModel):
             more_views: Further batches, each with its own `dropout`. Their rows follow in the output. Distributed
                 training needs all of a step's passes in one call.
         """
-        first = self.encode_pairs(
-            input_ids=input_ids,
-            position_ids=position_ids,
-            entity_ids=entity_ids,
-            marker_slots=marker_slots,
-            token_slots=token_slots,
-            block_owners=block_owners,
-            dropout=dropout,
-        )
+        first = self.encode_pairs(input_ids, position_ids, entity_ids, marker_slots, token_slots, block_owners, dropout)
         vectors = torch.cat([first, *(self.encode_pairs(**view) for view in more_views)])
         with torch.autocast(vectors.device.type, enabled=False):
             vectors = vectors.to(self.classifier.weight.dtype)

@@ -14,7 +14,6 @@ from .passages import Passages
 # In `block_owners`, a floating marker holds its pair's number, and the other slots hold one of these.
 TEXT, PADDING = -1, -2
 MAX_ENTITY_TOKENS = 16
-_LEAST_FIXED_WIDTH = 32
 
 
 class _Tokens(NamedTuple):
@@ -31,7 +30,6 @@ def pack(
     *,
     pad_to_multiple_of: int = 1,
     block_cost: int | None = 4096,
-    fixed_widths: bool = False,
     margins: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """The model's inputs for `pairs`. Its outputs come in the same order.
@@ -40,7 +38,6 @@ def pack(
         pad_to_multiple_of: Rounds the number of tokens up, for kernels that are compiled for each shape. The blocks'
             widths are rounded too, to at most a multiple of 8.
         block_cost: The attention cells of padding that one more block must save. None gives a single block.
-        fixed_widths: Instead, one block for each power of two, so that the same widths recur in every batch.
         margins: [passages, 3] to train on less text: the tokens to keep before a pair, after it, and inward from each
             entity. The kept tokens keep their position ids.
     """
@@ -59,8 +56,7 @@ def pack(
         (tokens.positions * (tokens.owners == TEXT), tokens.owners, tokens.passes, -lengths[tokens.passes])
     )
     lengths = np.sort(lengths)[::-1]
-    rounded = lengths + -lengths % min(pad_to_multiple_of, 8)
-    widths = _powers_of_two(lengths) if fixed_widths else _fitting_widths(rounded, block_cost)
+    widths = _fitting_widths(lengths + -lengths % min(pad_to_multiple_of, 8), block_cost)
     token_slots = np.arange(len(order)) + np.repeat((widths - lengths).cumsum() - (widths - lengths), lengths)
     arrays = {
         "input_ids": tokens.ids[order],
@@ -112,10 +108,6 @@ def _inline(text: _Tokens, spans: np.ndarray, pass_of: np.ndarray) -> tuple[_Tok
     marks = _Tokens(np.zeros_like(passes), (before + ranks).ravel(), np.full(len(passes), TEXT), passes)
     shifts = (before[text.passes] <= text.positions[:, None]).sum(axis=1)
     return text._replace(positions=text.positions + shifts), marks
-
-
-def _powers_of_two(lengths: np.ndarray) -> np.ndarray:
-    return np.maximum(2 ** np.ceil(np.log2(lengths)).astype(np.int64), _LEAST_FIXED_WIDTH)
 
 
 def _fitting_widths(lengths: np.ndarray, block_cost: int | None) -> np.ndarray:

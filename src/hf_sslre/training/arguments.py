@@ -9,7 +9,6 @@ from accelerate.utils import parse_flag_from_env
 from transformers import PreTrainedConfig, TrainingArguments
 
 from hf_sslre.errors import SSLREError
-from hf_sslre.model.configuration_sslre import PACKED_FAMILIES
 from hf_sslre.model.hardware import has_fast_bf16
 from hf_sslre.selection.entailment import DEFAULT_ENTAILMENT_MODEL
 
@@ -108,7 +107,6 @@ class SSLRETrainingArguments(TrainingArguments):
     head_rate_factor: float = _setting("The new layers learn this many times faster than the encoder.")
     freeze_word_embeddings: bool = _setting("Leave the word embeddings as they are.")
     context_tokens: int = _setting("In training, the mean number of tokens read beside a pair; 0 reads them all.")
-    cuda_graphs: bool = _setting("On a GPU, replay the encoder's passes: faster, for more memory.", True)
 
     # Selection.
     selection: str = _setting(
@@ -178,12 +176,6 @@ class SSLRETrainingArguments(TrainingArguments):
     def context_for(self, config: PreTrainedConfig) -> int:
         """Markers without a geometry would be misled, in prediction, by far words that they never saw in training."""
         return self.context_tokens if config.marker_geometry else 0
-
-    def replays_passes(self, config: PreTrainedConfig) -> bool:
-        """Whether CUDA graphs are used. Activation checkpointing asks for less memory, and compiling has its own."""
-        plain = not (self.activation_checkpointing or self.torch_compile)
-        able = self.device.type == "cuda" and config.text_config.model_type in PACKED_FAMILIES
-        return self.cuda_graphs and plain and able
 
     def rate_for(self, encoder: PreTrainedConfig) -> float:
         """The rate given, or else 2e-4 for MiniLM-L6, 3.5e-5 for a base encoder and 1.4e-5 for a large one."""

@@ -84,8 +84,6 @@ class PairedBatches:
 
     def pack(self, entries: np.ndarray) -> dict[str, Any]:
         options = packing_options(self.args.device, self.args.bf16 or self.args.fp16)
-        if self.args.replays_passes(self.config):
-            options = {"fixed_widths": True}
         return pack(self.passages, entries, str(self.config.markers), margins=self.margins, **options)
 
     def plan(self) -> tuple[list[list[np.ndarray]], list[list[np.ndarray]]]:

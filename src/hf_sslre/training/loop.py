@@ -15,7 +15,6 @@ from hf_sslre.errors import SSLREError
 from hf_sslre.processes import limit_waiting, together
 from hf_sslre.training.arguments import SHARDING_REFUSED, SSLRETrainingArguments
 from hf_sslre.training.batches import PairedBatches, Part, Step
-from hf_sslre.training.graphs import GraphedEncoder
 from hf_sslre.training.interrupts import SaveOnInterrupt
 from hf_sslre.training.monitor import Monitor
 from hf_sslre.training.objective import Objective
@@ -59,7 +58,6 @@ class StageTrainer(SavingTrainer):
         self._progress = Progress(title)
         self.add_callback(self._progress)
         self.batches: Any = None  # PairedBatches, once a stage has begun.
-        self._graphs: GraphedEncoder | None = None
 
     def run_stage(
         self,
@@ -75,22 +73,10 @@ class StageTrainer(SavingTrainer):
         self.model.get_input_embeddings().requires_grad_(not self.args.freeze_word_embeddings)
         if resumed:
             self.objective.curriculum.latest.copy_(torch.from_numpy(resumed[1]["curriculum"]))
-        listening = self._interrupt.listening() if run else nullcontext()
-        with together(), closing(self._progress), listening, self._replaying():
+        with together(), closing(self._progress), self._interrupt.listening() if run else nullcontext():
             output = self.train_from(resumed[0] if resumed else None, **train_options)
         self.monitor.check(self.state.global_step, self.state.max_steps)
         return output
-
-    @contextmanager
-    def _replaying(self) -> Iterator[None]:
-        """The graphs' memory is given back when the stage ends."""
-        replays = self.args.replays_passes(self.model.config) and not self.model.is_activation_checkpointing
-        with changed(self, _graphs=GraphedEncoder(self.model) if replays else None):
-            yield
-
-    def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
-        with self._graphs.step() if self._graphs else nullcontext():
-            return super().training_step(*args, **kwargs)
 
     def get_train_dataloader(self) -> PairedBatches:
         if self.batches is None:
