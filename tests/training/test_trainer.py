@@ -78,6 +78,18 @@ def test_methods_and_ablations_train_the_encoder(tiny_encoder, sample_rows, tmp_
     assert (trainer.evidence is None) == (settings.get("method") == "supervised")
 
 
+def test_every_stage_of_every_run_keeps_its_precision_and_leaves_a_plain_model(tiny_encoder, sample_rows, tmp_path):
+    args = tiny.quick_arguments(tmp_path, **BRIEF, bf16=True)
+    trainer, seen = SSLRETrainer(tiny_encoder, args, train_dataset=sample_rows[:64]), set()
+    layer = trainer.model.encoder.encoder.layer[0].intermediate
+    layer.register_forward_hook(lambda module, inputs, output: seen.add(output.dtype))
+    trainer.train()
+    trainer.train()
+    assert seen == {torch.bfloat16}
+    trainer.model(**trainer.processing_class(sample_rows[:2]))
+    assert torch.float32 in seen
+
+
 def test_the_papers_preset():
     args = SSLRETrainingArguments("unused", method="paper")
     assert (args.learning_rate, args.per_device_train_batch_size, args.num_train_epochs) == (2e-5, 64, 5)

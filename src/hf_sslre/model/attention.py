@@ -94,7 +94,8 @@ def _attend_unfused(
     query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, dropout: float, scale: float
 ) -> torch.Tensor:
     scores = torch.add(mask, query @ key.transpose(2, 3), alpha=scale)
-    return drop(scores.softmax(-1), dropout) @ value
+    # The half-precision softmax is only vectorised for long rows.
+    return drop(scores.float().softmax(-1).to(value.dtype), dropout) @ value
 
 
 def narrow_to_markers(attention: nn.Module) -> None:

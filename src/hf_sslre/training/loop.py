@@ -76,7 +76,14 @@ class StageTrainer(SavingTrainer):
         with together(), closing(self._progress), self._interrupt.listening() if run else nullcontext():
             output = self.train_from(resumed[0] if resumed else None, **train_options)
         self.monitor.check(self.state.global_step, self.state.max_steps)
+        self._release_model()
         return output
+
+    def _release_model(self) -> None:
+        """Accelerate prepares a model only once, so the next stage would else run without mixed precision."""
+        self.accelerator.unwrap_model(self.model_wrapped, keep_fp32_wrapper=False)
+        vars(self.model).pop("_is_accelerate_prepared", None)
+        self.model_wrapped = self.model
 
     def get_train_dataloader(self) -> PairedBatches:
         if self.batches is None:

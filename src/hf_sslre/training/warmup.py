@@ -41,7 +41,6 @@ def warm_up(
     trainer = StageTrainer("Warm-up", model=model, args=args)
     folder = last_checkpoint(Path(args.output_dir)) if resume else None
     trainer.run_stage(batches, run, (folder, open_sealed(folder, run)) if folder else None)
-    trainer.accelerator.unwrap_model(trainer.model_wrapped, keep_fp32_wrapper=False)
 
 
 def _warm_up_arguments(main_args: SSLRETrainingArguments) -> SSLRETrainingArguments:
