@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hf_sslre.training.arguments import SSLRETrainingArguments as SSLRETrainingArguments
     from hf_sslre.training.trainer import SSLRETrainer as SSLRETrainer
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 METRIC_PATH = str(Path(__file__).resolve().parent / "metrics" / "relation_extraction")
 
