@@ -59,7 +59,7 @@ PEERS: dict[str, Callable[[Run], SSLRETrainer]] = {
     **{name: partial(train_filtered, source=source) for name, source in SOURCES.items()},
 }
 GROUPS = {
-    "peers": ["bag-one", "bag-avg", "bag-att", "pare", "sent", "cleanlab"],
+    "peers": ["bag-one", "bag-avg", "bag-att", "pare", "sent", "cleanlab-3-folds"],
     "ablations": ["sslre", *ABLATIONS],
     "departures": ["sslre", *DEPARTURES],
     "dropout": list(DROPOUT_SWEEP),
