@@ -37,6 +37,7 @@ class StageTrainer(SavingTrainer):
     """What the warm-up and the main stage share."""
 
     args: SSLRETrainingArguments
+    model_wrapped: nn.Module
 
     def __init__(self, title: str = "Training", *, args: SSLRETrainingArguments, **kwargs: Any) -> None:
         # A packed batch cannot be cut up for DataParallel; several GPUs need several processes.
@@ -82,7 +83,7 @@ class StageTrainer(SavingTrainer):
     def _release_model(self) -> None:
         """Accelerate prepares a model only once, so the next stage would else run without mixed precision."""
         self.accelerator.unwrap_model(self.model_wrapped, keep_fp32_wrapper=False)
-        vars(self.model).pop("_is_accelerate_prepared", None)
+        self.model._is_accelerate_prepared = False
         self.model_wrapped = self.model
 
     def get_train_dataloader(self) -> PairedBatches:
