@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     tasks = ["semeval40", "semeval-other", "semeval", "chemprot", "nyt"]
     parser.add_argument("--on", nargs="+", default=tasks, metavar="TASK", help="default: %(default)s")
     ours = ["sslre", "sslre-descriptions"]
-    add_run_options(parser, [*ours, *SOURCES], default=[*ours, "cleanlab-frozen", "cleanlab-3-folds"], seeds=[42])
+    add_run_options(parser, [*ours, *SOURCES], default=[*ours, "cleanlab-frozen", "cleanlab"], seeds=[42])
     args = parser.parse_args(argv)
     status = run_grid(args, args.on, measure)
     print(markdown(table_lines(args, args.on, COLUMNS)))

@@ -49,7 +49,7 @@ def curves(args: argparse.Namespace) -> Figure:
 
 def dropout(args: argparse.Namespace) -> Figure:
     found = runs_of(list(systems.DROPOUT_SWEEP), args)
-    rates = [systems.DROPOUT_SWEEP[name] for name in found]
+    rates = [systems.DROPOUT_SWEEP[name]["strong_dropout"] for name in found]
     scores = [[100 * run["micro_f1"] for run in runs] for runs in found.values()]
     figure = Figure((5.5, 3.8), layout="constrained")
     axes = figure.subplots()

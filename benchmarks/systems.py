@@ -9,7 +9,6 @@ from benchmarks.peers.confident_learning import SOURCES, train_filtered
 from benchmarks.peers.pare import PareTrainer
 from benchmarks.peers.sent import train_sent
 from benchmarks.tasks import Run, Task
-from hf_sslre.training.arguments import PRESETS
 from hf_sslre.training.trainer import SSLRETrainer
 
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -33,10 +32,7 @@ DEPARTURES: dict[str, dict[str, Any]] = {
     "whole-sentences": {"context_tokens": 0},
     "no-wording": {"read_wording": False},
 }
-DROPOUT_SWEEP = {
-    "sslre" if rate == PRESETS["sslre"]["strong_dropout"] else f"strong-dropout-{rate}": rate
-    for rate in (0.1, 0.2, 0.4, 0.6)
-}
+DROPOUT_SWEEP = {f"strong-dropout-{rate}": {"strong_dropout": rate} for rate in (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)}
 SETTINGS: dict[str, dict[str, Any]] = {
     "sslre": {},
     "sslre-descriptions": {},
@@ -44,7 +40,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "paper": {"method": "paper"},
     **ABLATIONS,
     **DEPARTURES,
-    **{name: {"strong_dropout": rate} for name, rate in DROPOUT_SWEEP.items() if name != "sslre"},
+    **DROPOUT_SWEEP,
 }
 DESCRIBED = ("sslre-descriptions", "entailment-selection")
 # The two sides of the t-SNE plot.
@@ -59,7 +55,7 @@ PEERS: dict[str, Callable[[Run], SSLRETrainer]] = {
     **{name: partial(train_filtered, source=source) for name, source in SOURCES.items()},
 }
 GROUPS = {
-    "peers": ["bag-one", "bag-avg", "bag-att", "pare", "sent", "cleanlab-3-folds"],
+    "peers": ["bag-one", "bag-avg", "bag-att", "pare", "sent", "cleanlab"],
     "ablations": ["sslre", *ABLATIONS],
     "departures": ["sslre", *DEPARTURES],
     "dropout": list(DROPOUT_SWEEP),
