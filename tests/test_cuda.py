@@ -42,9 +42,10 @@ def test_training_learns_and_a_step_never_waits_for_the_device(settings, tiny_en
     trainer.train()
     assert trainer.evaluate(tiny.make_rows(100, seed=1))["eval_micro_f1"] > 0.9
     step = next(iter(trainer.get_train_dataloader()))
+    model = trainer.accelerator.prepare(trainer.model)  # Training leaves it without mixed precision.
     torch.cuda.set_sync_debug_mode("error")
     try:
-        trainer.training_step(trainer.model, step)
+        trainer.training_step(model, step)
     finally:
         torch.cuda.set_sync_debug_mode("default")
 
