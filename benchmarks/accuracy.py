@@ -16,8 +16,8 @@ from benchmarks.peers.base import BagTrainer
 from hf_sslre.data.rows import Row, labels_of, pair_key
 from hf_sslre.metrics.bags import rank_bags
 from hf_sslre.metrics.logits import score_logits
-from hf_sslre.model.decisions import probabilities
-from hf_sslre.model.running import run_model
+from hf_sslre.model.decisions_sslre import probabilities
+from hf_sslre.model.running_sslre import run_model
 from hf_sslre.training.trainer import SSLRETrainer
 
 RESULTS = "runs/accuracy.jsonl"

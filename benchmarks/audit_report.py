@@ -13,7 +13,7 @@ from hf_sslre.audit.folder import REPORT, write_audit
 from hf_sslre.audit.report.page import render_report
 from hf_sslre.audit.summary import summarize_audit
 from hf_sslre.audit.verdicts import scored_rows
-from hf_sslre.data.writing import claim_folder
+from hf_sslre.files import claim_folder
 from hf_sslre.selection.evidence import Evidence
 
 parser = argparse.ArgumentParser(description=__doc__)

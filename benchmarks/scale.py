@@ -21,7 +21,7 @@ from hf_sslre import SSLRETrainer, SSLRETrainingArguments
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row
 from hf_sslre.inference.predictor import Predictor
-from hf_sslre.model.running import Outputs
+from hf_sslre.model.running_sslre import Outputs
 from hf_sslre.selection import votes
 from hf_sslre.selection.entries import Entries
 from hf_sslre.selection.judge import Judge

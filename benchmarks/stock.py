@@ -10,7 +10,7 @@ from torch import nn
 from transformers import AutoModel, AutoTokenizer
 
 from hf_sslre.data.rows import Row
-from hf_sslre.model.hardware import has_fast_bf16
+from hf_sslre.model.running_sslre import has_fast_bf16
 
 MARKERS = ["[unused0]", "[unused1]", "[unused2]", "[unused3]"]
 

@@ -9,9 +9,9 @@ import argparse
 from pathlib import Path
 
 from hf_sslre import SSLRETrainer, SSLRETrainingArguments, extract_triples
-from hf_sslre.data.aligning import align_corpus
+from hf_sslre.data.aligning.labelling import align_corpus
 from hf_sslre.data.sample import write_sample
-from hf_sslre.data.writing import claim_folder
+from hf_sslre.files import claim_folder
 
 
 def main(argv: list[str] | None = None) -> None:

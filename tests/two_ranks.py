@@ -11,7 +11,7 @@ from transformers import TrainerCallback
 
 from hf_sslre import SSLREError, SSLREForRelationExtraction, SSLREProcessor, SSLRETrainer
 from hf_sslre.cli.main import main
-from hf_sslre.processes import from_first, share
+from hf_sslre.distributed import broadcast_result, rank_and_size
 
 DESCRIPTIONS = {"born_in": "{head} was born in {tail}.", "founded": "{head} founded {tail}."}
 ROWS = list({row["text"]: row for row in tiny.make_rows(120, noise=0.2)}.values())
@@ -60,7 +60,7 @@ def one_step(encoder, folder, batch, labelled, unlabelled, settings):
         callbacks=[gradients],
     )
     trainer.train()
-    return {"gradients": gradients.last, "log": trainer.state.log_history[0], "world": share()[1]}
+    return {"gradients": gradients.last, "log": trainer.state.log_history[0], "world": rank_and_size()[1]}
 
 
 def whole_run(encoder, entailment, folder):
@@ -102,7 +102,7 @@ def faults(encoder):
         SSLRETrainer(encoder, args, train_dataset=ROWS[int(os.environ["RANK"]) : 40]).train()
 
     errors = []
-    for work in (differing_rows, lambda: from_first(lambda: {}["key"])):
+    for work in (differing_rows, lambda: broadcast_result(lambda: {}["key"])):
         try:
             work()
         except (SSLREError, KeyError) as error:
@@ -130,4 +130,4 @@ def best_model(encoder):
 
 def separate_checks(encoder, rows_file):
     audited = main(["audit", rows_file, "--encoder", encoder, "--output", "audit"])
-    return {"audited": audited, "world": share()[1], "errors": faults(encoder), "best": best_model(encoder)}
+    return {"audited": audited, "world": rank_and_size()[1], "errors": faults(encoder), "best": best_model(encoder)}

@@ -12,13 +12,12 @@ from torch.nn import functional
 from benchmarks.peers.base import BagTrainer, members, numbered, padded_places
 from benchmarks.tasks import Run
 from hf_sslre.data.rows import Row, mention_key, pair_key
-from hf_sslre.model.attention import Layout
+from hf_sslre.model.attention_sslre import Layout
 from hf_sslre.model.configuration_sslre import PACKED_FAMILIES, first_position
-from hf_sslre.model.dropout import dropout_rate
-from hf_sslre.model.hardware import packing_options
-from hf_sslre.model.packing import pack
-from hf_sslre.model.passages import Passages
+from hf_sslre.model.dropout_sslre import dropout_rate
+from hf_sslre.model.packing_sslre import Passages, pack
 from hf_sslre.model.processing_sslre import moved
+from hf_sslre.model.running_sslre import packing_options
 from hf_sslre.training.batches import Step
 
 PASSAGE_TOKENS = 512

@@ -9,7 +9,7 @@ from hf_sslre import registration as registration
 if TYPE_CHECKING:
     from hf_sslre.audit.anomaly.choices import LabelFree as LabelFree
     from hf_sslre.audit.labels import audit_labels as audit_labels
-    from hf_sslre.data.aligning import align_corpus as align_corpus
+    from hf_sslre.data.aligning.labelling import align_corpus as align_corpus
     from hf_sslre.data.loading import load_relations as load_relations
     from hf_sslre.data.reading import read_rows as read_rows
     from hf_sslre.errors import SSLREError as SSLREError
@@ -32,7 +32,7 @@ _MODULE_OF = {
     "SSLREError": "errors",
     "load_relations": "data.loading",
     "read_rows": "data.reading",
-    "align_corpus": "data.aligning",
+    "align_corpus": "data.aligning.labelling",
     "LabelFree": "audit.anomaly.choices",
     "SSLREConfig": "model.configuration_sslre",
     "SSLREForRelationExtraction": "model.modeling_sslre",

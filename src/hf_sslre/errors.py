@@ -3,9 +3,7 @@
 import importlib
 from types import ModuleType
 
-
-class SSLREError(ValueError):
-    """A fault in the user's input or settings. Its message is one line that says what to change."""
+from hf_sslre.model.errors_sslre import SSLREError as SSLREError
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.data.writing import StrPath
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath
 from hf_sslre.model.configuration_sslre import SSLREConfig
 
 

@@ -12,8 +12,8 @@ from benchmarks.peers.confident_learning import folds_of
 from benchmarks.peers.pare import PareTrainer
 from benchmarks.peers.sent import NEGATIVE_SAMPLES, negative_loss, relabelled
 from benchmarks.tasks import Run
-from hf_sslre.model.decisions import probabilities
-from hf_sslre.model.packing import pack
+from hf_sslre.model.decisions_sslre import probabilities
+from hf_sslre.model.packing_sslre import pack
 from hf_sslre.selection.entries import LEFT_OUT
 
 QUICK = {"learning_rate": 1e-2, "head_rate_factor": 2, "num_train_epochs": 3, "per_device_train_batch_size": 24}

@@ -10,7 +10,7 @@ import tiny
 
 from benchmarks import accuracy, audit_quality, selection_quality
 from hf_sslre.cli.main import main
-from hf_sslre.data.catalog import MIRROR_VARIABLE, split_files
+from hf_sslre.data.reading.catalog import MIRROR_VARIABLE, split_files
 
 PAGE = (Path(__file__).parents[2] / "docs/reproducing.md").read_text()
 ENCODER = "google-bert/bert-base-uncased"

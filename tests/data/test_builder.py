@@ -7,9 +7,9 @@ import pytest
 from data.layouts import LAYOUTS, ROWS, json_lines
 
 from hf_sslre import load_relations
-from hf_sslre.data.builder import Relations
-from hf_sslre.data.catalog import MIRROR_VARIABLE, STANDARD_SETS, split_files
 from hf_sslre.data.reading import read_rows
+from hf_sslre.data.reading.builder import Relations
+from hf_sslre.data.reading.catalog import MIRROR_VARIABLE, STANDARD_SETS, split_files
 from hf_sslre.errors import SSLREError
 
 SIZES = {"train": 6, "validation": 2, "test": 4}

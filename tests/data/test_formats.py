@@ -3,8 +3,8 @@ import json
 import pytest
 from data.layouts import FACTS, LAYOUTS, ROWS, core, json_lines, row, table
 
-from hf_sslre.data.formats.choosing import FORMATS
-from hf_sslre.data.settings import FORMAT_NAMES
+from hf_sslre.data.reading.formats.choosing import FORMATS
+from hf_sslre.data.reading.settings import FORMAT_NAMES
 from hf_sslre.errors import SSLREError
 
 

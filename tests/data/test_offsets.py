@@ -5,9 +5,9 @@ from data.layouts import FACTS, ROWS, characters, json_lines, row, table, tokens
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_sslre.data.locating import closest_pair, occurrences
 from hf_sslre.data.reading import read_rows
-from hf_sslre.data.settings import OFFSETS
+from hf_sslre.data.reading.passage import closest_pair, occurrences
+from hf_sslre.data.reading.settings import OFFSETS
 from hf_sslre.errors import SSLREError
 
 

@@ -11,8 +11,8 @@ import pytest
 from data.layouts import FACTS, LAYOUTS, NAMED, ROWS, json_lines, row, table, workbook
 
 from hf_sslre.data import limits
-from hf_sslre.data.containers import json_scanner
 from hf_sslre.data.reading import read_rows
+from hf_sslre.data.reading.containers import json_scanner
 from hf_sslre.errors import SSLREError
 
 CSV = LAYOUTS["csv"]
@@ -156,7 +156,7 @@ def test_limit_on_line_length(read, start):
 @pytest.mark.parametrize("write", [json_lines, json.dumps, lambda rows: json.dumps({"data": rows})])
 def test_memory_does_not_grow_with_the_file(save, write, monkeypatch):
     monkeypatch.setattr(json_scanner, "MAX_LINE_CHARACTERS", 100_000)
-    monkeypatch.setattr("hf_sslre.data.parsing._SAMPLE_RECORDS", 10)
+    monkeypatch.setattr("hf_sslre.data.reading.parsing._SAMPLE_RECORDS", 10)
     path = save(write([ROWS[0] | {"note": "x" * 20_000}] * 500))
     tracemalloc.start()
     count = sum(1 for _ in read_rows(path))

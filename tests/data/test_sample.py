@@ -1,6 +1,6 @@
 import pytest
 
-from hf_sslre.data.aligning import align_corpus
+from hf_sslre.data.aligning.labelling import align_corpus
 from hf_sslre.data.descriptions import load_descriptions
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.sample import write_sample

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_sslre.data.sentences import split_sentences
+from hf_sslre.data.aligning.corpus import split_sentences
 
 
 @pytest.mark.parametrize(

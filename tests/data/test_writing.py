@@ -6,8 +6,9 @@ import pytest
 from data.layouts import ROWS
 
 from hf_sslre.data.reading import read_rows
-from hf_sslre.data.writing import claim_folder, write_rows
+from hf_sslre.data.writing import write_rows
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import claim_folder
 
 
 @pytest.mark.parametrize("name", ["new/rows.jsonl", "rows.jsonl.gz"])

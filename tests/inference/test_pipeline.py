@@ -10,7 +10,7 @@ from transformers.pipelines.pt_utils import KeyDataset
 
 from hf_sslre import Predictor
 from hf_sslre.model.pipeline_sslre import PairPipeline
-from hf_sslre.model.questions import question_from
+from hf_sslre.model.spans_sslre import question_from
 
 TEXT = "ada was born in ben ."
 PAIR = {"text": TEXT, "head": "ada", "tail": "ben"}

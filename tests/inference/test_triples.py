@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from hf_sslre import Predictor, SSLREError, extract_triples
 from hf_sslre.cli.main import main
-from hf_sslre.data.sentences import Sentence
+from hf_sslre.data.aligning.corpus import Sentence
 from hf_sslre.inference import triples as extraction
 from hf_sslre.inference.candidates import candidates_in
 from hf_sslre.inference.entities import entity_finder

@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from hf_sslre import SSLREConfig
-from hf_sslre.model.decisions import decide, holding_relations, probabilities
+from hf_sslre.model.decisions_sslre import decide, holding_relations, probabilities
 
 
 def config(**settings):

@@ -8,9 +8,9 @@ import torch
 from transformers import AutoModel, AutoModelForMaskedLM
 
 from hf_sslre import SSLREConfig, SSLREForRelationExtraction, SSLREProcessor
+from hf_sslre.errors import SSLREError
 from hf_sslre.model.configuration_sslre import first_position
-from hf_sslre.model.errors import ModelError
-from hf_sslre.model.running import run_model
+from hf_sslre.model.running_sslre import run_model
 
 LABELS = ["NA", "a", "b"]
 CROWDED = "we hear that ada , who works for ben , was born in cleo and never saw dan or eve today as you know ."
@@ -175,15 +175,15 @@ def test_half_precision_stays_close(encoders):
 
 
 def test_refusals_name_their_cause(encoders, tmp_path):
-    with pytest.raises(ModelError, match="not a trained relation extractor"):
+    with pytest.raises(SSLREError, match="not a trained relation extractor"):
         SSLREForRelationExtraction.from_pretrained(encoders["bert"])
-    with pytest.raises(ModelError, match="takes inline markers"):
+    with pytest.raises(SSLREError, match="takes inline markers"):
         load(encoders["mpnet"], "floating")
     model, _ = load(encoders["bert"])
-    with pytest.raises(ModelError, match="floating markers"):
+    with pytest.raises(SSLREError, match="floating markers"):
         model(**load(encoders["bert"], "inline")[1](ROWS))
     model.save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
     (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 99}))
-    with pytest.raises(ModelError, match="format version 99"):
+    with pytest.raises(SSLREError, match="format version 99"):
         SSLREForRelationExtraction.from_pretrained(tmp_path)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_sslre import SSLREProcessor
-from hf_sslre.model.errors import ModelError
+from hf_sslre.errors import SSLREError
 
 TOKENIZER = tiny.make_tokenizer()
 
@@ -63,7 +63,7 @@ def test_a_sentence_is_stored_once():
 
 
 def test_a_span_outside_the_text_is_refused():
-    with pytest.raises(ModelError, match=r"row 1: field 't.pos'"):
+    with pytest.raises(SSLREError, match=r"row 1: field 't.pos'"):
         SSLREProcessor(TOKENIZER)(spans("ada ben", [0, 3], [4, 9]))
 
 

@@ -5,7 +5,7 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from hf_sslre import Predictor, SSLREForRelationExtraction, SSLREProcessor
-from hf_sslre.model.card import END, START, merged_card
+from hf_sslre.model.saving_sslre import END, START, merged_card
 
 
 def test_a_bare_model_saves_its_tokenizer_and_card_after_its_folder_is_gone(tiny_model, tmp_path):

@@ -6,7 +6,7 @@ import tiny
 
 from hf_sslre import SSLREProcessor
 from hf_sslre.data.reading import read_rows
-from hf_sslre.model.running import Outputs
+from hf_sslre.model.running_sslre import Outputs
 from hf_sslre.selection.entries import Entries, label_names
 from hf_sslre.selection.judge import Judge
 from hf_sslre.selection.keywords import labelled_by_keywords, nearby_label_shares

@@ -5,7 +5,7 @@ import pytest
 import tiny
 
 from hf_sslre import SSLREProcessor
-from hf_sslre.model.running import Outputs
+from hf_sslre.model.running_sslre import Outputs
 from hf_sslre.selection.entries import Entries
 from hf_sslre.selection.judge import Judge
 from hf_sslre.selection.second_opinion import SecondOpinion

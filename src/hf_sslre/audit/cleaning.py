@@ -7,7 +7,7 @@ from hf_sslre.audit.decisions import Decision, load_decisions
 from hf_sslre.audit.folder import read_audit
 from hf_sslre.audit.verdicts import COLUMNS, NO_LABEL, relation_from
 from hf_sslre.data.rows import Row, labels_of
-from hf_sslre.data.writing import StrPath
+from hf_sslre.files import StrPath
 
 logger = logging.getLogger(__name__)
 

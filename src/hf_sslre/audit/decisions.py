@@ -7,8 +7,8 @@ from hf_sslre.audit.folder import load_versioned
 from hf_sslre.audit.summary import fingerprint
 from hf_sslre.audit.verdicts import NO_LABEL
 from hf_sslre.data.rows import FieldError, Row, brief, labels_of
-from hf_sslre.data.writing import StrPath
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath
 
 ACTIONS = ("relabel", "unlabel", "drop", "keep")
 

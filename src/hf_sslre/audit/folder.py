@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.data.json_objects import load_object
 from hf_sslre.data.reading import read_rows
+from hf_sslre.data.reading.json_objects import load_object
 from hf_sslre.data.rows import FieldError, Row, brief, checked_relation
-from hf_sslre.data.writing import StrPath, atomic_path, write_rows
+from hf_sslre.data.writing import write_rows
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath, atomic_path
 
 FORMAT_VERSION = 1
 SCORES, SUMMARY, REPORT = "scores.jsonl", "summary.json", "report.html"

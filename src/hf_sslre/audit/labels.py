@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,8 +16,8 @@ from hf_sslre.audit.verdicts import scored_rows
 from hf_sslre.data.descriptions import load_descriptions
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row, labels_of
-from hf_sslre.data.writing import StrPath, claim_folder
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath, claim_folder
 from hf_sslre.launch import is_first
 
 if TYPE_CHECKING:
@@ -76,23 +77,25 @@ def run_audit(
     rows = list(read_rows(source, negative_label=negative_label, **reading))
     if not rows:
         raise SSLREError("there are no rows to audit")
-    folder = claim_folder(output, overwrite) if output is not None and is_first() else None
-    if label_free:
-        from hf_sslre.audit.anomaly.label_free import judge_rows
+    with claim_folder(output, overwrite) if output is not None and is_first() else nullcontext() as folder:
+        if label_free:
+            from hf_sslre.audit.anomaly.label_free import judge_rows
 
-        evidence = judge_rows(rows, LabelFree() if label_free is True else label_free, encoder, negative_label, seed)
-    else:
-        from hf_sslre.training.judging import judge_labels
+            evidence = judge_rows(
+                rows, LabelFree() if label_free is True else label_free, encoder, negative_label, seed
+            )
+        else:
+            from hf_sslre.training.judging import judge_labels
 
-        evidence = judge_labels(
-            rows, encoder=encoder, model=model, descriptions=sentences, negative_label=negative_label, seed=seed
-        )
-    if negative_label not in (None, evidence.negative_label):
-        logger.warning("The model's own negative label was used: %s.", evidence.negative_label or "none")
+            evidence = judge_labels(
+                rows, encoder=encoder, model=model, descriptions=sentences, negative_label=negative_label, seed=seed
+            )
+        if negative_label not in (None, evidence.negative_label):
+            logger.warning("The model's own negative label was used: %s.", evidence.negative_label or "none")
 
-    summary = summarize_audit(rows, evidence, label_free=bool(label_free))
-    audit = Audit(list(scored_rows(rows, evidence)), summary)
-    if folder is not None:
-        title = Path(source).name if isinstance(source, str | os.PathLike) and source != "-" else ""
-        write_audit(folder, audit.rows, summary, render_report(rows, evidence, summary, title, folder))
-    return audit
+        summary = summarize_audit(rows, evidence, label_free=bool(label_free))
+        audit = Audit(list(scored_rows(rows, evidence)), summary)
+        if folder is not None:
+            title = Path(source).name if isinstance(source, str | os.PathLike) and source != "-" else ""
+            write_audit(folder, audit.rows, summary, render_report(rows, evidence, summary, title, folder))
+        return audit

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hf_sslre.data.aligning import align_corpus
+    from hf_sslre.data.aligning.labelling import align_corpus
     from hf_sslre.data.writing import write_rows
 
     rows = align_corpus(

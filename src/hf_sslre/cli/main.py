@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from hf_sslre import __version__
 from hf_sslre.errors import SSLREError
 from hf_sslre.launch import is_first
-from hf_sslre.model.errors import ModelError
 
 # Each is a module here with `add_arguments(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {
@@ -61,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader left, as `| head` does; keep the interpreter's last flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (SSLREError, ModelError, OSError) as error:
+    except (SSLREError, OSError) as error:
         print("hf-sslre: error:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 1
     except KeyboardInterrupt as interrupt:

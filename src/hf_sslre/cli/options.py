@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.data.settings import FORMAT_NAMES, OFFSETS
+from hf_sslre.data.reading.settings import FORMAT_NAMES, OFFSETS
 from hf_sslre.data.writing import is_stream
 
 ROWS_HELP = "a file in any known format, - for standard input, or a standard set such as nyt10m or nyt10m:test"

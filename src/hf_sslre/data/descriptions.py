@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.data.json_objects import load_object
+from hf_sslre.data.reading.json_objects import load_object
 from hf_sslre.data.rows import brief
-from hf_sslre.data.writing import StrPath
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath
 
 _SHIPPED = Path(__file__).with_name("shipped_descriptions")
 SHIPPED_NAMES = ("nyt10m", "semeval")

@@ -10,8 +10,9 @@ from datasets import Dataset
 from huggingface_hub import DatasetCardData
 
 from hf_sslre.data.rows import labels_of
-from hf_sslre.data.writing import StrPath, atomic_path, claim_folder, to_json
+from hf_sslre.data.writing import to_json
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath, atomic_path, claim_folder
 
 _CARD = """\
 ---
@@ -37,11 +38,11 @@ exclusive.
 def export_dataset(data: Dataset | Mapping[str, Dataset], folder: StrPath, overwrite: bool = False) -> None:
     """Export what `load_relations` returned. A lone `Dataset` that names no split becomes "train"."""
     splits = data if isinstance(data, Mapping) else {str(data.split or "train"): data}
-    target = claim_folder(folder, overwrite)
-    for split, dataset in splits.items():
-        _write_parquet(dataset, target / _file_of(split))
-    with atomic_path(target / "README.md") as draft:
-        draft.write_text(_card(splits), encoding="utf-8")
+    with claim_folder(folder, overwrite) as target:
+        for split, dataset in splits.items():
+            _write_parquet(dataset, target / _file_of(split))
+        with atomic_path(target / "README.md") as draft:
+            draft.write_text(_card(splits), encoding="utf-8")
 
 
 def _file_of(split: str) -> str:

@@ -6,13 +6,13 @@ from typing import Any
 from datasets import Dataset, DatasetDict
 from datasets.fingerprint import generate_random_fingerprint
 
-from hf_sslre.data.builder import load_standard_set
-from hf_sslre.data.catalog import standard_set
 from hf_sslre.data.reading import read_rows
-from hf_sslre.data.settings import ReadingOptions
+from hf_sslre.data.reading.builder import load_standard_set
+from hf_sslre.data.reading.catalog import standard_set
+from hf_sslre.data.reading.settings import ReadingOptions
 from hf_sslre.data.tables import split_tables
-from hf_sslre.data.writing import StrPath
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath
 
 
 def load_relations(

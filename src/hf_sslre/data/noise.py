@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
-from hf_sslre.data.json_objects import load_object
+from hf_sslre.data.reading.json_objects import load_object
 from hf_sslre.data.rows import Row, brief, checked_rows, labels_of
 from hf_sslre.data.spooling import Spool
-from hf_sslre.data.writing import StrPath
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,6 @@ import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from hf_sslre.data.limits import MAX_TEXT_CHARACTERS
 from hf_sslre.errors import SSLREError
 
 Row = dict[str, Any]
@@ -166,3 +165,14 @@ def _checked_entity(entity: Any, side: str, text: str) -> dict[str, Any]:
             "load_relations reads other ways of counting",
         )
     return {key: value for key, value in entity.items() if value is not None} | {"name": name, "pos": [start, end]}
+
+
+MAX_TEXT_CHARACTERS = 100_000
+MAX_PAIRS_IN_TEXT = 10_000
+MAX_NESTING = 32
+MAX_LINE_CHARACTERS = 10_000_000
+
+
+def check_pair_count(count: int) -> None:
+    if count > MAX_PAIRS_IN_TEXT:
+        raise SSLREError(f"one text has {count:,} entity pairs and the limit is {MAX_PAIRS_IN_TEXT:,}: split it")

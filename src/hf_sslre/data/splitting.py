@@ -12,8 +12,9 @@ from scipy.sparse.csgraph import connected_components
 
 from hf_sslre.data.rows import Row, labels_of, pair_key
 from hf_sslre.data.spooling import Spool
-from hf_sslre.data.writing import StrPath, claim_file, write_rows
+from hf_sslre.data.writing import write_rows
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath, claim_file
 
 logger = logging.getLogger(__name__)
 

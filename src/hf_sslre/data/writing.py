@@ -2,18 +2,14 @@
 
 import gzip
 import json
-import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from hf_sslre.errors import SSLREError
-
-StrPath = str | os.PathLike[str]
+from hf_sslre.files import StrPath, atomic_path, claim_file
 
 
 def _plain(value: Any) -> Any:
@@ -62,41 +58,3 @@ def open_output(path: StrPath | None, overwrite: bool = False) -> Iterator[Binar
 def is_stream(path: StrPath) -> bool:
     """Whether the path is a pipe or a device, such as /dev/null, which must be written and not replaced."""
     return Path(path).is_char_device() or Path(path).is_fifo()
-
-
-def claim_file(path: StrPath, overwrite: bool = False) -> Path:
-    """Refuse an output file that is in use. Call it before long work whose result goes there."""
-    file = Path(path)
-    if file.is_dir():
-        raise SSLREError(f"{file} is a folder: name a file")
-    if file.is_file() and file.stat().st_size and not overwrite:
-        raise SSLREError(f"{file} already exists: choose another name, or give --overwrite")
-    return file
-
-
-def claim_folder(path: StrPath, overwrite: bool = False) -> Path:
-    """Create an output folder, and refuse one that is in use or cannot be written. Nothing in it is deleted."""
-    folder = Path(path)
-    if folder.exists() and not folder.is_dir():
-        raise SSLREError(f"{folder} is a file: name a folder")
-    if folder.exists() and any(folder.iterdir()) and not overwrite:
-        raise SSLREError(f"{folder} is not empty: choose another folder, or give --overwrite")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise SSLREError(f"cannot write in {folder}: {error.strerror}") from error
-    return folder
-
-
-@contextmanager
-def atomic_path(path: StrPath) -> Iterator[Path]:
-    """Yield a place to write a file, or make a new folder, that moves to `path` if the block ends well."""
-    target = Path(path).resolve()
-    claim_folder(target.parent, overwrite=True)
-    drafts = Path(tempfile.mkdtemp(prefix=".draft-", dir=target.parent))
-    try:
-        yield drafts / target.name
-        (drafts / target.name).replace(target)
-    finally:
-        shutil.rmtree(drafts, ignore_errors=True)

@@ -8,15 +8,13 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from hf_sslre.data.limits import MAX_TEXT_CHARACTERS
-from hf_sslre.data.locating import closest_pair
-from hf_sslre.data.passage import Span
-from hf_sslre.data.rows import Row
-from hf_sslre.data.sentences import Sentence
+from hf_sslre.data.aligning.corpus import Sentence
+from hf_sslre.data.reading.passage import Span, closest_pair
+from hf_sslre.data.rows import MAX_TEXT_CHARACTERS, Row
+from hf_sslre.distributed import broadcast_items, scatter_map
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.entities import EntityFinder, Mention
-from hf_sslre.model.chunks import chunks
-from hf_sslre.processes import dealt, read_by_first
+from hf_sslre.model.running_sslre import chunks
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +42,7 @@ def candidates_in(
     """
     batches = chunks(sentences, lambda item: (1, len(item[1].text)), _SENTENCES_AT_ONCE)
     if shared:
-        batches, find = read_by_first(batches), partial(dealt, find)
+        batches, find = broadcast_items(batches), partial(scatter_map, find)
     for batch in batches:
         # Line breaks and indentation would hide a name, and the model has not seen them.
         texts = [" ".join(_checked(sentence).split()) for _, sentence in batch]

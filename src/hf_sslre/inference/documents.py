@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.data.containers.opening import holds_records, open_input
-from hf_sslre.data.containers.record import Records, place, usable
-from hf_sslre.data.corpus import corpus_records
-from hf_sslre.data.formats.cells import is_blank, object_in
-from hf_sslre.data.formats.columns import find_columns, listed
+from hf_sslre.data.aligning.corpus import Sentence, corpus_records, split_sentences
+from hf_sslre.data.reading.containers.opening import holds_records, open_input
+from hf_sslre.data.reading.containers.record import Records, place, usable
+from hf_sslre.data.reading.formats.cells import is_blank, object_in
+from hf_sslre.data.reading.formats.columns import find_columns, listed
+from hf_sslre.data.reading.sources import Source
 from hf_sslre.data.rows import FieldError, brief
-from hf_sslre.data.sentences import Sentence, split_sentences
-from hf_sslre.data.sources import Source
 from hf_sslre.errors import SSLREError
 
 Documents = str | Path | Iterable[Any]

@@ -5,10 +5,9 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from hf_sslre.data.containers.opening import Input
-from hf_sslre.data.kb_reading import add_entities
-from hf_sslre.data.knowledge_base import KnowledgeBase
+from hf_sslre.data.aligning.knowledge_base import KnowledgeBase, add_entities
 from hf_sslre.data.names import NameFinder, name_form
+from hf_sslre.data.reading.containers.opening import Input
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.remarks import hiding
 from hf_sslre.lookup import stored_config

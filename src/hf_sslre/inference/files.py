@@ -10,15 +10,16 @@ from typing import Any
 
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row
-from hf_sslre.data.writing import StrPath, claim_file, open_output, write_rows
+from hf_sslre.data.writing import open_output, write_rows
+from hf_sslre.distributed import broadcast_result, rank_and_size
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath, claim_file
 from hf_sslre.inference.devices import process_group
 from hf_sslre.inference.predictor import Predictor, UnlabelledRowError
 from hf_sslre.inference.triple_files import write_triples
 from hf_sslre.inference.triples import extract_triples
 from hf_sslre.launch import is_first
 from hf_sslre.metrics.tables import format_scores
-from hf_sslre.processes import from_first, share
 
 
 @contextmanager
@@ -69,7 +70,7 @@ def evaluate_file(
         scores = predictor.evaluate(_rows(file, reading), threshold, bag_pooling, curve=curve_file is not None)
     except UnlabelledRowError as error:
         raise SSLREError(f"{file}: {error}") from None
-    if share()[0] > 0:
+    if rank_and_size()[0] > 0:
         return
     if curve_file is not None:
         curve = scores["bag"].pop("curve")
@@ -80,7 +81,7 @@ def evaluate_file(
 
 def _written_by_first(results: Iterator[Any], write: Callable[[Iterator[Any]], object]) -> None:
     """The other processes must draw the results too, since they share the work behind each."""
-    if share()[0] == 0:
+    if rank_and_size()[0] == 0:
         write(results)
     else:
         deque(results, maxlen=0)
@@ -98,7 +99,7 @@ def _rows(file: StrPath, reading: Mapping[str, Any]) -> Iterator[Row]:
 
 
 def _claim(files: list[StrPath | None], overwrite: bool) -> None:
-    from_first(lambda: [claim_file(file, overwrite) for file in files if file not in (None, "-")])
+    broadcast_result(lambda: [claim_file(file, overwrite) for file in files if file not in (None, "-")])
 
 
 def _write(text: str, file: StrPath | None, overwrite: bool) -> None:

@@ -5,12 +5,11 @@ from typing import Any
 from safetensors import SafetensorError
 from transformers.utils import cached_file
 
-from hf_sslre.data.writing import StrPath
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath
 from hf_sslre.inference.onnx_model import ONNX_FILE, WEIGHTS_FILE, OnnxModel
 from hf_sslre.lookup import stored_config
 from hf_sslre.model.configuration_sslre import SSLREConfig
-from hf_sslre.model.errors import ModelError
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.model.processing_sslre import load_tokenizer
 from hf_sslre.training.progress import without_transformers_bars
@@ -26,7 +25,7 @@ def load_model(name: StrPath) -> Any:
             return _load_export(name, SSLREConfig.from_dict(stored))
         with without_transformers_bars():
             return SSLREForRelationExtraction.from_pretrained(str(name))
-    except ModelError as error:
+    except SSLREError as error:
         raise SSLREError(f"{name}: {error}") from None
     except SafetensorError as error:
         raise SSLREError(f"{name}: the weights are damaged or cut off, so copy them again ({error})") from None

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from hf_sslre.data.rows import Row
-from hf_sslre.data.writing import StrPath, claim_folder
 from hf_sslre.errors import SSLREError, import_extra
+from hf_sslre.files import StrPath, claim_folder
 from hf_sslre.inference.int8 import quantise, tame_outliers
 from hf_sslre.inference.loading import load_model
 from hf_sslre.inference.onnx_graph import trace
@@ -41,24 +41,26 @@ def export_onnx(model: StrPath, output: StrPath, precision: str = "fp32", overwr
     source = load_model(model)
     if isinstance(source, OnnxModel):
         raise SSLREError(f"{model} is already an export: name the folder that `hf-sslre train` wrote")
-    folder = claim_folder(output, overwrite)
-    predictor, rows = Predictor(source.float(), precision="fp32"), _probe_rows()
-    expected = predictor.probabilities(rows)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
-        draft = Path(scratch, "model")
-        _write_graph(predictor, rows, precision, draft)
-        source.config.onnx_precision = precision
-        exported = Predictor(OnnxModel(draft / ONNX_FILE, source.config, source.tokenizer))
-        difference = float(np.abs(exported.probabilities(rows) - expected).max())
-        if np.isnan(difference) or (precision == "fp32" and difference > _FP32_TOLERANCE):
-            raise SSLREError(f"the exported model's scores differ by {difference:.2g}, so it was not saved")
-        predictor.processor.save_pretrained(draft)
-        source.config.save_pretrained(draft)
-        (folder / WEIGHTS_FILE).unlink(missing_ok=True)
-        for file in draft.iterdir():
-            file.replace(folder / file.name)
-    logger.info("Wrote %s. On %d trial pairs its scores are within %.1g of PyTorch's.", folder, len(rows), difference)
-    return folder
+    with claim_folder(output, overwrite) as folder:
+        predictor, rows = Predictor(source.float(), precision="fp32"), _probe_rows()
+        expected = predictor.probabilities(rows)
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
+            draft = Path(scratch, "model")
+            _write_graph(predictor, rows, precision, draft)
+            source.config.onnx_precision = precision
+            exported = Predictor(OnnxModel(draft / ONNX_FILE, source.config, source.tokenizer))
+            difference = float(np.abs(exported.probabilities(rows) - expected).max())
+            if np.isnan(difference) or (precision == "fp32" and difference > _FP32_TOLERANCE):
+                raise SSLREError(f"the exported model's scores differ by {difference:.2g}, so it was not saved")
+            predictor.processor.save_pretrained(draft)
+            source.config.save_pretrained(draft)
+            (folder / WEIGHTS_FILE).unlink(missing_ok=True)
+            for file in draft.iterdir():
+                file.replace(folder / file.name)
+        logger.info(
+            "Wrote %s. On %d trial pairs its scores are within %.1g of PyTorch's.", folder, len(rows), difference
+        )
+        return folder
 
 
 def _write_graph(predictor: Predictor, rows: list[Row], precision: str, folder: Path) -> None:

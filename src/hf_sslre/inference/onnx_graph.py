@@ -13,7 +13,7 @@ from torch import nn
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import sdpa_mask
 
-from hf_sslre.model.attention import Layout
+from hf_sslre.model.attention_sslre import Layout
 from hf_sslre.model.configuration_sslre import PACKED_FAMILIES, first_position
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from hf_sslre.data.aligning.corpus import split_sentences
 from hf_sslre.data.rows import python_records
-from hf_sslre.data.sentences import split_sentences
 from hf_sslre.inference.candidates import candidates_in
 from hf_sslre.inference.entities import EntityFinder, Mention, entity_finder
 from hf_sslre.model.pipeline_sslre import PairPipeline
-from hf_sslre.model.questions import Question, is_bare
+from hf_sslre.model.spans_sslre import Question, is_bare
 
 _FINDING = ("ner", "names", "entity_types", "ignore_case")
 

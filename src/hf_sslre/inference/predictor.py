@@ -9,18 +9,15 @@ import numpy as np
 import torch
 
 from hf_sslre.data.rows import Row, checked_rows, labels_of
+from hf_sslre.distributed import all_reduce, broadcast_items, rank_and_size
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.devices import choose_device
 from hf_sslre.inference.loading import load_model
 from hf_sslre.inference.onnx_model import OnnxModel
 from hf_sslre.metrics.logits import score_logits
-from hf_sslre.model.chunks import chunks
-from hf_sslre.model.decisions import decide, probabilities
-from hf_sslre.model.findings import check_threshold, found_relations
-from hf_sslre.model.long_texts import report_windows
-from hf_sslre.model.processing_sslre import SSLREProcessor
-from hf_sslre.model.running import run_model
-from hf_sslre.processes import read_by_first, share, summed
+from hf_sslre.model.decisions_sslre import check_threshold, decide, found_relations, probabilities
+from hf_sslre.model.processing_sslre import SSLREProcessor, report_windows
+from hf_sslre.model.running_sslre import chunks, run_model
 
 logger = logging.getLogger(__name__)
 
@@ -95,14 +92,14 @@ class Predictor:
 
     def logits(self, rows: Sequence[Row], title: str | None = None) -> np.ndarray:
         """The raw outputs for rows that are already checked. `title` is for the progress bar."""
-        part = share() if self.shared else (0, 1)
+        part = rank_and_size() if self.shared else (0, 1)
         passages = self.processor.tokenise(rows)
         if part[0] == 0:
             report_windows(rows, passages, self.processor)
         outputs = run_model(
             self.model, passages, share=part, progress=title if self.progress else None, **self._running
         )
-        return summed(outputs.logits) if self.shared else outputs.logits
+        return all_reduce(outputs.logits) if self.shared else outputs.logits
 
     def _predictions(self, rows: Iterable[Row], threshold: float | None) -> Iterator[Row]:
         labels, replaced = self.config.labels, set[str]()
@@ -121,7 +118,7 @@ class Predictor:
     def _scored(self, rows: Iterable[Row]) -> Iterator[tuple[list[Row], np.ndarray]]:
         remaining = chunks(rows, lambda row: (1, len(row["text"])))
         done = 0
-        for chunk in read_by_first(remaining) if self.shared else remaining:
+        for chunk in broadcast_items(remaining) if self.shared else remaining:
             yield chunk, self.logits(chunk, f"Rows {done + 1:,} to {done + len(chunk):,}")
             done += len(chunk)
 

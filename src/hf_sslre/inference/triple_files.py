@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.data.writing import StrPath, open_output, write_rows
+from hf_sslre.data.writing import open_output, write_rows
+from hf_sslre.files import StrPath
 from hf_sslre.inference.triples import Triple
 
 _COLUMNS = (

@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from hf_sslre.data.containers.opening import Input
+from hf_sslre.data.reading.containers.opening import Input
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.candidates import Candidate, candidates_in
 from hf_sslre.inference.documents import Documents, document_sentences
 from hf_sslre.inference.entities import entity_finder
 from hf_sslre.inference.predictor import Predictor
-from hf_sslre.model.chunks import chunks
-from hf_sslre.model.decisions import probabilities
-from hf_sslre.model.findings import check_threshold, found_relations
+from hf_sslre.model.decisions_sslre import check_threshold, found_relations, probabilities
+from hf_sslre.model.running_sslre import chunks
 
 logger = logging.getLogger(__name__)
 

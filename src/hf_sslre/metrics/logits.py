@@ -8,7 +8,7 @@ import numpy as np
 from hf_sslre.data.rows import Row
 from hf_sslre.metrics.scoring import score_rows
 from hf_sslre.model.configuration_sslre import SSLREConfig
-from hf_sslre.model.decisions import decide, probabilities
+from hf_sslre.model.decisions_sslre import decide, probabilities
 
 
 def score_logits(

@@ -6,7 +6,7 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
-from .errors import ModelError
+from .errors_sslre import SSLREError
 
 FORMAT_VERSION = 2
 
@@ -73,7 +73,7 @@ class SSLREConfig(PreTrainedConfig):
         self.max_text_length = min(self.max_text_length, room_for_text(self.text_config))
         self.label2id = {label: index for index, label in enumerate(self.labels)}
         if self.negative_label is not None and self.negative_label not in self.label2id:
-            raise ModelError(f"the negative label {self.negative_label!r} is not among the labels {self.labels}")
+            raise SSLREError(f"the negative label {self.negative_label!r} is not among the labels {self.labels}")
 
     @property
     def labels(self) -> list[str]:
@@ -95,9 +95,9 @@ class SSLREConfig(PreTrainedConfig):
 def check_model_type(model_type: str | None) -> None:
     """Transformers would only warn, and give the model random weights."""
     if not model_type:
-        raise ModelError("there is no model here: name the folder that `hf-sslre train` wrote")
+        raise SSLREError("there is no model here: name the folder that `hf-sslre train` wrote")
     if model_type != SSLREConfig.model_type:
-        raise ModelError(
+        raise SSLREError(
             f"this is a {model_type} model, not a trained relation extractor: "
             "train on it with `hf-sslre train --encoder NAME` or SSLREForRelationExtraction.from_encoder"
         )
@@ -105,7 +105,7 @@ def check_model_type(model_type: str | None) -> None:
 
 def check_format_version(version: int, what: str) -> None:
     if version > FORMAT_VERSION:
-        raise ModelError(
+        raise SSLREError(
             f"this {what} has format version {version}, and hf_sslre reads up to {FORMAT_VERSION}: upgrade hf_sslre"
         )
 
@@ -113,10 +113,10 @@ def check_format_version(version: int, what: str) -> None:
 def checked_markers(markers: str | None, encoder: PreTrainedConfig) -> str:
     """The kind of markers to use with this encoder."""
     if encoder.model_type not in FAMILIES:
-        raise ModelError(f"a {encoder.model_type} model cannot be the encoder: use one of {', '.join(FAMILIES)}")
+        raise SSLREError(f"a {encoder.model_type} model cannot be the encoder: use one of {', '.join(FAMILIES)}")
     allowed = ("floating", "inline") if encoder.model_type in PACKED_FAMILIES else ("inline",)
     if markers not in (None, *allowed):
-        raise ModelError(f"a {encoder.model_type} encoder takes {' or '.join(allowed)} markers, not {markers!r}")
+        raise SSLREError(f"a {encoder.model_type} encoder takes {' or '.join(allowed)} markers, not {markers!r}")
     return markers or allowed[0]
 
 

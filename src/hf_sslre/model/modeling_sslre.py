@@ -13,13 +13,12 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedMode
 from transformers import initialization as init
 from transformers.utils import ModelOutput, logging
 
-from .attention import PACKED_ATTENTION, Layout, narrow_to_markers
+from .attention_sslre import PACKED_ATTENTION, Layout, MarkerGeometry, narrow_to_markers
 from .configuration_sslre import PACKED_FAMILIES, SSLREConfig, checked_markers, first_position
-from .dropout import dropout_rate, replaying_rates, use_cheap_dropout
-from .errors import ModelError
-from .geometry import MarkerGeometry
-from .packing import PADDING
-from .saving import SelfContainedModel
+from .dropout_sslre import dropout_rate, replaying_rates, use_cheap_dropout
+from .errors_sslre import SSLREError
+from .packing_sslre import PADDING
+from .saving_sslre import SelfContainedModel
 
 _BERT_LAYERS = ("bert", "roberta", "xlm-roberta")
 
@@ -87,7 +86,7 @@ class SSLREForRelationExtraction(SelfContainedModel):
             config_kwargs: Any field of `SSLREConfig`.
         """
         if len(labels) < 2 or len(set(labels)) < len(labels):
-            raise ModelError(f"a model needs at least two labels, each named once, not {list(labels)}")
+            raise SSLREError(f"a model needs at least two labels, each named once, not {list(labels)}")
         encoder_kwargs = {"dtype": torch.float32, **(encoder_kwargs or {})}
         encoder_config = AutoConfig.from_pretrained(encoder, **encoder_kwargs)
         checked_markers(config_kwargs.get("markers"), encoder_config)
@@ -125,13 +124,13 @@ class SSLREForRelationExtraction(SelfContainedModel):
         self.encoder.set_input_embeddings(value)
 
     def set_attn_implementation(self, *args: Any, **kwargs: Any) -> None:
-        raise ModelError("this model chooses its own attention: any other would let packed sentences see each other")
+        raise SSLREError("this model chooses its own attention: any other would let packed sentences see each other")
 
     def activation_checkpointing_enable(
         self, activation_checkpointing_kwargs: Mapping[str, Any] | None = None, **kwargs: Any
     ) -> None:
         if not self.encoder.supports_gradient_checkpointing:
-            raise ModelError(f"Transformers has no activation checkpointing for {self.encoder.config.model_type}")
+            raise SSLREError(f"Transformers has no activation checkpointing for {self.encoder.config.model_type}")
         replay = {"use_reentrant": False, "context_fn": partial(replaying_rates, self.encoder)}
         super().activation_checkpointing_enable({**(activation_checkpointing_kwargs or {}), **replay}, **kwargs)
 
@@ -179,7 +178,7 @@ class SSLREForRelationExtraction(SelfContainedModel):
     ) -> torch.Tensor:
         """The final states of each pair's head and tail markers, side by side."""
         if marker_slots.shape[1] != (2 if self.config.markers == "floating" else 4):
-            raise ModelError(f"this model has {self.config.markers} markers and its processor makes the other kind")
+            raise SSLREError(f"this model has {self.config.markers} markers and its processor makes the other kind")
         embeds = self.embed(input_ids, entity_ids, marker_slots)
         position_ids = position_ids + first_position(self.encoder.config)
         layout = Layout(token_slots, block_owners, position_ids, marker_slots[:, :2].flatten())
@@ -230,7 +229,7 @@ def _load_encoder(name: str | Path, **options: Any) -> PreTrainedModel:
     finally:
         logging.set_verbosity(verbosity)
     if missing := report["missing_keys"]:
-        raise ModelError(f"{name} lacks {len(missing)} of the encoder's weights, such as {min(missing)}")
+        raise SSLREError(f"{name} lacks {len(missing)} of the encoder's weights, such as {min(missing)}")
     return encoder
 
 

@@ -9,15 +9,12 @@ from typing import Any
 import numpy as np
 from transformers import Pipeline
 
-from .chunks import chunks
 from .configuration_sslre import check_model_type
-from .decisions import probabilities
-from .errors import ModelError
-from .findings import check_threshold, found_relations
-from .long_texts import report_windows
-from .processing_sslre import SSLREProcessor
-from .questions import Question, is_bare, question_from
-from .running import run_model
+from .decisions_sslre import check_threshold, found_relations, probabilities
+from .errors_sslre import SSLREError
+from .processing_sslre import SSLREProcessor, report_windows
+from .running_sslre import chunks, run_model
+from .spans_sslre import Question, is_bare, question_from
 
 # A generator may be slow or endless, so it is not read as far ahead as a collection.
 _PAIRS_AHEAD_OF_A_GENERATOR = 4096
@@ -66,10 +63,10 @@ class PairPipeline(Pipeline):
         if single:
             inputs = [{**inputs, **fields} if isinstance(inputs, Mapping) else {"text": inputs, **fields}]
         elif fields:
-            raise ModelError(f"with several texts, each one is a dict that holds its own {min(fields)}")
+            raise SSLREError(f"with several texts, each one is a dict that holds its own {min(fields)}")
         batch_size = self._batch_size if batch_size is None else batch_size
         if batch_size is not None and batch_size < 1:
-            raise ModelError(f"batch_size is at least 1, not {batch_size}")
+            raise SSLREError(f"batch_size is at least 1, not {batch_size}")
         kwargs.pop("num_workers", None)  # Tokenising is already parallel.
         reading, _, answering = self._sanitize_parameters(**kwargs)
         answers = self._answers(
@@ -84,7 +81,7 @@ class PairPipeline(Pipeline):
         if "top_k" in given and given["top_k"] is None:
             given["top_k"] = self.model.config.num_labels
         if given.get("top_k", 1) < 1:
-            raise ModelError(f"top_k is at least 1, or None for all labels, not {given['top_k']}")
+            raise SSLREError(f"top_k is at least 1, or None for all labels, not {given['top_k']}")
         return {}, {}, given
 
     def _answers(self, inputs: Any, batch_size: int | None, reading: dict, answering: dict) -> Iterator[Answer]:
@@ -101,10 +98,10 @@ class PairPipeline(Pipeline):
         for number, given in chunk:
             try:
                 if is_bare(given):
-                    raise ModelError("give a head and a tail, or entities; finding them in bare text takes hf_sslre")
+                    raise SSLREError("give a head and a tail, or entities; finding them in bare text takes hf_sslre")
                 questions.append(question_from(given))
-            except ModelError as error:
-                raise ModelError(f"input {number}: {error}") from None
+            except SSLREError as error:
+                raise SSLREError(f"input {number}: {error}") from None
         return questions
 
     def _forward(self, questions: list[Question], batch_size: int | None) -> tuple[list[Question], np.ndarray]:
@@ -144,7 +141,7 @@ class PairPipeline(Pipeline):
 def _with_text(number: int, given: Any) -> tuple[int, Mapping[str, Any]]:
     fields = given if isinstance(given, Mapping) else {"text": given}
     if not isinstance(fields.get("text"), str):
-        raise ModelError(f"input {number}: field 'text': expected a string, not {reprlib.repr(fields.get('text'))}")
+        raise SSLREError(f"input {number}: field 'text': expected a string, not {reprlib.repr(fields.get('text'))}")
     return number, fields
 
 

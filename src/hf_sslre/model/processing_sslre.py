@@ -1,6 +1,7 @@
 """Rows with character spans, as inputs for the model."""
 
-from collections.abc import Iterable, Mapping
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,8 @@ import torch
 from transformers import AutoConfig, AutoTokenizer, BatchFeature, PreTrainedConfig, ProcessorMixin
 
 from .configuration_sslre import SSLREConfig
-from .errors import ModelError
-from .packing import pack
-from .passages import Passages, tokenise
+from .errors_sslre import SSLREError
+from .packing_sslre import Passages, pack, tokenise
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 
@@ -63,7 +63,7 @@ class SSLREProcessor(ProcessorMixin):
     @classmethod
     def for_config(cls, tokenizer: Any, config: SSLREConfig) -> "SSLREProcessor":
         if tokenizer is None:
-            raise ModelError("no tokenizer came with this model: save its encoder's tokenizer beside the weights")
+            raise SSLREError("no tokenizer came with this model: save its encoder's tokenizer beside the weights")
         return cls(tokenizer, markers=str(config.markers), max_text_length=config.max_text_length)
 
     def to_dict(self) -> dict[str, Any]:
@@ -101,3 +101,22 @@ def moved(inputs: Mapping[str, Any], device: str | torch.device, non_blocking: b
         )
 
     return {name: move(value) for name, value in inputs.items()}
+
+
+logger = logging.getLogger(__name__)
+
+
+def report_windows(rows: Sequence[Mapping[str, Any]], passages: Passages, processor: SSLREProcessor) -> None:
+    limit = processor.max_text_length
+    # A window holds more than half of the limit, so only those texts need measuring.
+    texts = [
+        rows[index]["text"] for index in np.flatnonzero(passages.length_of(np.arange(len(rows))) > limit // 2).tolist()
+    ]
+    lengths = {
+        text: len(processor.tokenizer.encode(text, add_special_tokens=False, verbose=False)) for text in set(texts)
+    }
+    if count := sum(lengths[text] > limit for text in texts):
+        logger.warning(
+            "For %d of %d pairs the text has over %d tokens, so the model read that many around the two entities.",
+            *(count, len(rows), limit),
+        )

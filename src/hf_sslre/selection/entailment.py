@@ -18,9 +18,9 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from hf_sslre.data.descriptions import fill_description
 from hf_sslre.data.rows import Row
 from hf_sslre.digests import digest, model_identity
+from hf_sslre.distributed import all_reduce, broadcast_result, rank_and_size
 from hf_sslre.errors import SSLREError
-from hf_sslre.model.hardware import has_fast_bf16
-from hf_sslre.processes import from_first, share, summed
+from hf_sslre.model.running_sslre import has_fast_bf16
 from hf_sslre.selection.deberta import skip_unreachable_positions
 
 DEFAULT_ENTAILMENT_MODEL = "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33"
@@ -82,16 +82,16 @@ class Entailment:
         """The probability that each row's sentence entails its relation."""
         asked = [question(row, self.descriptions[name]) for row, name in zip(rows, relations, strict=True)]
         keys = {one: hashlib.blake2b(json.dumps(one).encode(), digest_size=16).digest() for one in asked}
-        known = from_first(lambda: self._read(list(keys.values())))
+        known = broadcast_result(lambda: self._read(list(keys.values())))
         missing = sorted((one for one, key in keys.items() if key not in known), key=lambda one: len(one[0] + one[1]))
-        rank, processes = share()
+        rank, processes = rank_and_size()
         with tqdm(total=len(missing), desc="Entailment", disable=not (self.progress and missing) or rank > 0) as bar:
             for start in range(0, len(missing), _QUESTIONS_A_SAVE * processes):
                 chunk = missing[start : start + _QUESTIONS_A_SAVE * processes]
                 scores = np.zeros(len(chunk))
                 scores[rank::processes] = self._ask(chunk[rank::processes])
-                answers = dict(zip((keys[one] for one in chunk), summed(scores).tolist(), strict=True))
-                from_first(partial(self._write, answers))
+                answers = dict(zip((keys[one] for one in chunk), all_reduce(scores).tolist(), strict=True))
+                broadcast_result(partial(self._write, answers))
                 known |= answers
                 bar.update(len(chunk))
         return np.array([known[keys[one]] for one in asked], np.float32)

@@ -12,9 +12,8 @@ from scipy import sparse
 
 from hf_sslre.data.rows import Row, brief, checked_rows, labels_of, mention_key
 from hf_sslre.errors import SSLREError
-from hf_sslre.model.long_texts import report_windows
-from hf_sslre.model.passages import Passages
-from hf_sslre.model.processing_sslre import SSLREProcessor
+from hf_sslre.model.packing_sslre import Passages
+from hf_sslre.model.processing_sslre import SSLREProcessor, report_windows
 
 # What training may make of an entry in place of a label.
 UNLABELLED, LEFT_OUT = -1, -2

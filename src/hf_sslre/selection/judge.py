@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, softmax
 
-from hf_sslre.model.running import Outputs
+from hf_sslre.model.running_sslre import Outputs
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
 from hf_sslre.selection.evidence import ARRAY_NAMES, Evidence
 from hf_sslre.selection.label_noise import share_of_given, with_words, wrong_label_odds

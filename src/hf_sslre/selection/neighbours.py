@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hf_sslre.processes import share
+from hf_sslre.distributed import rank_and_size
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def nearest(vectors: np.ndarray, count: int) -> Iterator[tuple[np.ndarray, np.nd
     """
     count = min(count, len(vectors) - 1)
     search = _searcher(vectors, count + 1)
-    rank, processes = share()
+    rank, processes = rank_and_size()
     own = np.arange(rank, len(vectors), processes)
     for start in range(0, len(own), _QUERIES_AT_ONCE):
         rows = own[start : start + _QUERIES_AT_ONCE]

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from hf_sslre.model.passages import Passages
-from hf_sslre.model.running import Outputs, run_model
-from hf_sslre.processes import share, summed
+from hf_sslre.distributed import all_reduce, rank_and_size
+from hf_sslre.model.packing_sslre import Passages
+from hf_sslre.model.running_sslre import Outputs, run_model
 
 
 def shared_outputs(model: Any, passages: Passages, pairs: np.ndarray | None = None, **options: Any) -> Outputs:
     """Like `run_model`, and every process gets all rows."""
-    return Outputs(*map(summed, run_model(model, passages, pairs, share=share(), **options)))
+    return Outputs(*map(all_reduce, run_model(model, passages, pairs, share=rank_and_size(), **options)))

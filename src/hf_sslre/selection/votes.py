@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from hf_sslre.processes import summed
+from hf_sslre.distributed import all_reduce
 from hf_sslre.selection.neighbours import nearest
 
 NEIGHBOURS_SHOWN = 5
@@ -24,4 +24,4 @@ def neighbour_votes(vectors: np.ndarray, labels: sparse.csr_array, count: int) -
         graph = sparse.csr_array((weights.ravel(), np.maximum(found, 0).ravel(), row_starts), (len(rows), len(vectors)))
         votes[rows] = (graph @ ballots).toarray()
         shown[rows, : found.shape[1]] = found[:, :NEIGHBOURS_SHOWN] + 1
-    return summed(votes), summed(shown) - 1
+    return all_reduce(votes), all_reduce(shown) - 1

@@ -9,7 +9,7 @@ from accelerate.utils import parse_flag_from_env
 from transformers import PreTrainedConfig, TrainingArguments
 
 from hf_sslre.errors import SSLREError
-from hf_sslre.model.hardware import has_fast_bf16
+from hf_sslre.model.running_sslre import has_fast_bf16
 from hf_sslre.selection.entailment import DEFAULT_ENTAILMENT_MODEL
 
 SHARDING_REFUSED = "FSDP and DeepSpeed are not supported: use plain data parallelism, as torchrun does by default"

@@ -14,9 +14,8 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from hf_sslre.model.configuration_sslre import SSLREConfig
-from hf_sslre.model.hardware import packing_options, reuse_freed_memory
-from hf_sslre.model.packing import pack
-from hf_sslre.model.passages import Passages
+from hf_sslre.model.packing_sslre import Passages, pack
+from hf_sslre.model.running_sslre import packing_options, reuse_freed_memory
 from hf_sslre.selection.entries import UNLABELLED
 from hf_sslre.selection.split import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments

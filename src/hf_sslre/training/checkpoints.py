@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from hf_sslre.distributed import broadcast_result, gather_results
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.configuration_sslre import FORMAT_VERSION, check_format_version
-from hf_sslre.processes import from_each, from_first
 from hf_sslre.training.drafts import Writer, discard, write_folder
 
 logger = logging.getLogger(__name__)
@@ -41,11 +41,11 @@ def write_sealed(folder: Path, run: dict[str, Any], arrays: dict[str, np.ndarray
         manifest = {"format_version": FORMAT_VERSION, "run": run, "files": sizes}
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
 
-    from_first(partial(write_folder, folder, write_all))
+    broadcast_result(partial(write_folder, folder, write_all))
 
 
 def is_sealed(folder: Path) -> bool:
-    return from_first((folder / MANIFEST).exists)
+    return broadcast_result((folder / MANIFEST).exists)
 
 
 def open_sealed(folder: Path, run: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -56,23 +56,23 @@ def open_sealed(folder: Path, run: dict[str, Any]) -> dict[str, np.ndarray]:
         logger.info("Resuming from %s.", folder)
         return load_file(folder / _ARRAYS)
 
-    return from_first(checked_arrays)
+    return broadcast_result(checked_arrays)
 
 
 @contextmanager
 def reachable(folder: Path) -> Iterator[Path]:
     """The first process's sealed folder; in a process that cannot see it, a temporary copy."""
-    manifest = from_first(partial(_whole_manifest, folder))
+    manifest = broadcast_result(partial(_whole_manifest, folder))
     try:
         sees = _whole_manifest(folder) == manifest
     except ValueError:
         sees = False
-    if all(from_each(lambda: sees)):
+    if all(gather_results(lambda: sees)):
         yield folder
         return
     with tempfile.TemporaryDirectory() as scratch:
         for name in manifest["files"]:
-            content = from_first((folder / name).read_bytes)
+            content = broadcast_result((folder / name).read_bytes)
             if not sees:
                 Path(scratch, name).write_bytes(content)
         yield folder if sees else Path(scratch)
@@ -85,7 +85,7 @@ def sealed_checkpoints(output: Path) -> list[Path]:
 
 
 def last_checkpoint(output: Path) -> Path | None:
-    return from_first(lambda: max(sealed_checkpoints(output), key=_step, default=None))
+    return broadcast_result(lambda: max(sealed_checkpoints(output), key=_step, default=None))
 
 
 def began_without_geometry(output: Path, checkpoint: Path | None) -> bool:
@@ -94,7 +94,7 @@ def began_without_geometry(output: Path, checkpoint: Path | None) -> bool:
     folder = checkpoint or (
         output / SELECTED_FOLDER if is_sealed(output / SELECTED_FOLDER) else last_checkpoint(warm_up)
     )
-    return folder is not None and not from_first(partial(_whole_manifest, folder))["run"].get("marker_geometry")
+    return folder is not None and not broadcast_result(partial(_whole_manifest, folder))["run"].get("marker_geometry")
 
 
 def evict_checkpoints(newest: Path, limit: int | None, best: str | None) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hf_sslre.model.passages import Passages
+from hf_sslre.model.packing_sslre import Passages
 
 _INWARD_FACTOR = 2
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from transformers.utils import CONFIG_NAME
 
 from hf_sslre.errors import SSLREError
-from hf_sslre.model.card import CARD_FILE
+from hf_sslre.model.saving_sslre import CARD_FILE
 
 # One fixed name, so that the next save clears what a killed one left. The underscore keeps it off the Hub.
 DRAFTS_FOLDER = "_unfinished"

@@ -12,11 +12,11 @@ from transformers import HfArgumentParser
 from hf_sslre.data.descriptions import load_descriptions
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row, labels_of
-from hf_sslre.data.writing import StrPath, claim_folder
+from hf_sslre.distributed import broadcast_result, gather_results, set_timeout
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import StrPath, claim_folder
 from hf_sslre.metrics.logits import score_logits
 from hf_sslre.metrics.tables import format_scores
-from hf_sslre.processes import from_each, from_first, limit_waiting
 from hf_sslre.selection.entries import bare_rows, label_names
 from hf_sslre.training.arguments import SSLRETrainingArguments
 from hf_sslre.training.checkpoints import WARM_UP_FOLDER, sealed_checkpoints
@@ -53,13 +53,13 @@ def train_from_files(
     reading: Mapping[str, Any] | None = None,
 ) -> SSLRETrainer:
     """Train and save. Every file is read and checked, by the first process, before anything is written or removed."""
-    limit_waiting(args.ddp_timeout)
+    set_timeout(args.ddp_timeout)
     if args.process_index > 0:  # The first process speaks for all.
         logging.getLogger("hf_sslre").setLevel(logging.WARNING)
-    rows, eval_rows, unlabelled = from_first(lambda: _read(train_file, eval_file, unlabelled_file, reading or {}))
-    sentences = None if descriptions is None else from_first(lambda: load_descriptions(descriptions))
+    rows, eval_rows, unlabelled = broadcast_result(lambda: _read(train_file, eval_file, unlabelled_file, reading or {}))
+    sentences = None if descriptions is None else broadcast_result(lambda: load_descriptions(descriptions))
     output, resume_from = Path(args.output_dir), args.resume_from_checkpoint or resume
-    from_first(lambda: _claim(output, resume_from, overwrite))
+    broadcast_result(lambda: _claim(output, resume_from, overwrite))
     with _users_fault(), without_transformers_bars():
         trainer = SSLRETrainer(
             encoder,
@@ -72,13 +72,13 @@ def train_from_files(
         )
         trainer.get_optimizer_cls_and_kwargs(args, trainer.model)  # Its package may be missing.
     if not resume_from:
-        from_first(lambda: _remove_checkpoints(output))
+        broadcast_result(lambda: _remove_checkpoints(output))
     with logging_redirect_tqdm():
         trainer.train(resume_from)
     if labelled := [row for row in eval_rows or () if labels_of(row)]:
         scores = score_logits(labelled, trainer.logits_for(labelled, "Evaluation"), trainer.model.config)
         logger.info("%s", format_scores(scores))
-    from_each(trainer.save_model)
+    gather_results(trainer.save_model)
     logger.info("Saved the model in %s.", output)
     return trainer
 
@@ -116,7 +116,8 @@ def _claim(output: Path, resume_from: str | bool, overwrite: bool) -> None:
     continues = Path(resume_from).resolve().parent == output.resolve() if isinstance(resume_from, str) else resume_from
     if begun and not (continues or overwrite):
         raise SSLREError(f"{output} holds an earlier run: choose another folder, or give --resume or --overwrite")
-    claim_folder(output, overwrite or begun)
+    with claim_folder(output, overwrite or begun):
+        pass
 
 
 def _remove_checkpoints(output: Path) -> None:

@@ -10,7 +10,7 @@ from transformers.utils import PushInProgress
 from transformers.utils.hub import hf_api
 
 from hf_sslre.data.rows import Row
-from hf_sslre.model.card import update_card
+from hf_sslre.model.saving_sslre import update_card
 from hf_sslre.training.evaluation import EvaluatingTrainer
 from hf_sslre.training.loop import changed
 from hf_sslre.training.model_card import Evaluation, ModelCard

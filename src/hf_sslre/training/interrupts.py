@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from hf_sslre.processes import summed
+from hf_sslre.distributed import all_reduce
 
 
 class SaveOnInterrupt(TrainerCallback):
@@ -48,4 +48,4 @@ class SaveOnInterrupt(TrainerCallback):
             raise KeyboardInterrupt(f"interrupted and saved at step {state.global_step}: --resume goes on from there")
 
     def _any_asked(self) -> bool:
-        return bool(summed(np.array([int(self._asked)]))[0])
+        return bool(all_reduce(np.array([int(self._asked)]))[0])

@@ -11,9 +11,9 @@ import numpy as np
 from safetensors.torch import load_model, save_model
 
 from hf_sslre.data.rows import Row, brief
+from hf_sslre.distributed import broadcast_result, check_same
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
-from hf_sslre.processes import agreed, from_first
 from hf_sslre.selection.entailment import Entailment
 from hf_sslre.selection.entries import UNLABELLED, Entries, bare_rows
 from hf_sslre.selection.evidence import Evidence
@@ -52,7 +52,7 @@ def judge_labels(
             model = load(model) if trained else new_model(encoder, rows, negative_label, args)
         config = model.to(args.device).config
         entries = Entries.from_rows(rows, config.labels, config.negative_id, fitting_processor(model, None, args))
-        agreed({"rows": entries.fingerprint(), "descriptions": descriptions})
+        check_same({"rows": entries.fingerprint(), "descriptions": descriptions})
         judge = replace(judge_for(entries, args, descriptions), finds_strays=True)
         # The ranking matters more to an audit than to training, so its last verdict also reads the words.
         last_judge = replace(judge, uses_words=True)
@@ -102,7 +102,7 @@ def first_selection(
             load_model(model, local / _WEIGHTS)
         return evidence
     if not resume:
-        from_first(lambda: discard(folder.parent))
+        broadcast_result(lambda: discard(folder.parent))
     fresh = {name: values.to("cpu", copy=True) for name, values in model.state_dict().items()} if args.restart else None
     warm_up(model, judge.entries, args, run, resume)
     evidence = weigh(judge, model, args)
@@ -127,7 +127,7 @@ def weigh(
     if not np.isfinite(outputs.logits).all():
         raise SSLREError("the model's outputs are not finite: lower the learning rate")
     own = judge(outputs, earlier)
-    evidence = from_first(lambda: own)  # Machines may round differently, and all must train on one split.
+    evidence = broadcast_result(lambda: own)  # Machines may round differently, and all must train on one split.
     if args.process_index == 0:
         logger.info(
             "Of %d labels, %d are kept, %d replaced and %d set aside as unlabelled text.",

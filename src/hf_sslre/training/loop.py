@@ -11,8 +11,8 @@ from torch import nn
 from transformers import PrinterCallback, ProgressCallback
 from transformers.trainer_utils import TrainOutput
 
+from hf_sslre.distributed import reporting_lost_process, set_timeout
 from hf_sslre.errors import SSLREError
-from hf_sslre.processes import limit_waiting, together
 from hf_sslre.training.arguments import SHARDING_REFUSED, SSLRETrainingArguments
 from hf_sslre.training.batches import PairedBatches, Part, Step
 from hf_sslre.training.interrupts import SaveOnInterrupt
@@ -50,7 +50,7 @@ class StageTrainer(SavingTrainer):
             super().__init__(args=args, **kwargs)
         if self.is_fsdp_enabled or self.is_deepspeed_enabled:
             raise SSLREError(SHARDING_REFUSED)
-        limit_waiting(self.args.ddp_timeout)
+        set_timeout(self.args.ddp_timeout)
         self.loss_is_scaled_for_ga = False
         self._interrupt = SaveOnInterrupt(also_on_termination=args.enable_jit_checkpoint)
         self.add_callback(self._interrupt)
@@ -74,7 +74,7 @@ class StageTrainer(SavingTrainer):
         self.model.get_input_embeddings().requires_grad_(not self.args.freeze_word_embeddings)
         if resumed:
             self.objective.curriculum.latest.copy_(torch.from_numpy(resumed[1]["curriculum"]))
-        with together(), closing(self._progress), self._interrupt.listening() if run else nullcontext():
+        with reporting_lost_process(), closing(self._progress), self._interrupt.listening() if run else nullcontext():
             output = self.train_from(resumed[0] if resumed else None, **train_options)
         self.monitor.check(self.state.global_step, self.state.max_steps)
         self._release_model()

@@ -12,8 +12,8 @@ import numpy as np
 from hf_sslre import __version__
 from hf_sslre.data.rows import Row, labels_of
 from hf_sslre.metrics.logits import score_logits
-from hf_sslre.model.card import END, START, card_text
 from hf_sslre.model.configuration_sslre import SSLREConfig
+from hf_sslre.model.saving_sslre import END, START, card_text
 
 _TASK = "relation-extraction"
 # For each score, its type on the Hub and its name.

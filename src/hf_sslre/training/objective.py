@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from hf_sslre.processes import assembled
+from hf_sslre.distributed import all_gather_rows
 from hf_sslre.training.batches import PairedBatches, Part, Step
 from hf_sslre.training.curriculum import Curriculum
 from hf_sslre.training.losses import mixup_contrast, supervised_contrast
@@ -35,7 +35,7 @@ class Objective:
         rows, own_rows = len(labelled.entries), len(labelled.places) * args.labelled_views
         places = torch.cat([labelled.places + view * rows for view in range(args.labelled_views)])
         targets = step.targets.repeat(args.labelled_views)
-        logits = assembled(output.logits[:own_rows], places, len(targets))
+        logits = all_gather_rows(output.logits[:own_rows], places, len(targets))
         # Steps hold whole sentences and differ in size; dividing by the mean size weighs all rows alike.
         size = self.batches.labelled_a_step
         first, second = (functional.one_hot(ids, logits.shape[1]).float() for ids in (step.targets, step.runners_up))
@@ -44,12 +44,12 @@ class Objective:
         terms = {"classifier_loss": wrong / (size * args.labelled_views)}
         loss = args.classifier_weight * terms["classifier_loss"]
         if args.contrast_weight:
-            vectors = assembled(output.embeddings[:own_rows], places, len(targets))
+            vectors = all_gather_rows(output.embeddings[:own_rows], places, len(targets))
             terms["contrast_loss"] = self._contrast(vectors, targets, step)
             loss = loss + args.contrast_weight * terms["contrast_loss"]
         if has_unlabelled:
             head = output.pseudo_logits if args.pseudo_head else output.logits
-            guesses = assembled(head[own_rows:], strong_places, len(accepted))
+            guesses = all_gather_rows(head[own_rows:], strong_places, len(accepted))
             wrong = functional.cross_entropy(guesses, pseudo_labels, reduction="none")
             terms["pseudo_loss"] = (wrong * accepted).sum() / (args.unlabelled_ratio * size)
             terms["pseudo_accepted"] = accepted.float().mean()
@@ -62,7 +62,7 @@ class Objective:
     @torch.no_grad()
     def _pseudo_labels(self, unlabelled: Part) -> tuple[torch.Tensor, torch.Tensor]:
         logits = self.model(**unlabelled.inputs, dropout=self.args.weak_dropout).logits
-        probabilities = assembled(logits.softmax(dim=1), unlabelled.places, len(unlabelled.entries))
+        probabilities = all_gather_rows(logits.softmax(dim=1), unlabelled.places, len(unlabelled.entries))
         return self.curriculum.judge(unlabelled.entries, probabilities)
 
     def _strong_view(self, unlabelled: Part, accepted: torch.Tensor) -> tuple[dict[str, Any], torch.Tensor]:

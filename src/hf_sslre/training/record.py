@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedModel, TrainingArguments
 
-from hf_sslre.data.writing import atomic_path, write_rows
+from hf_sslre.data.writing import write_rows
 from hf_sslre.digests import digest
+from hf_sslre.files import atomic_path
 from hf_sslre.model.configuration_sslre import FORMAT_VERSION
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
 from hf_sslre.selection.evidence import Evidence

@@ -12,8 +12,8 @@ from transformers.trainer import OPTIMIZER_NAME, TRAINER_STATE_NAME, TRAINING_AR
 from transformers.trainer_callback import ExportableState
 from transformers.trainer_utils import TrainOutput
 
+from hf_sslre.distributed import broadcast_result, broadcast_weights, gather_results
 from hf_sslre.errors import SSLREError
-from hf_sslre.processes import from_each, from_first, take_first_weights
 from hf_sslre.training.checkpoints import WARM_UP_FOLDER, evict_checkpoints, reachable, write_sealed
 from hf_sslre.training.drafts import discard, failed_writes, write_model
 from hf_sslre.training.progress import without_transformers_bars
@@ -32,7 +32,7 @@ class SavingTrainer(Trainer):
                     raise SSLREError(f"cannot resume from {checkpoint}: save_only_model left out the optimizer")
                 output = Trainer.train(self, str(folder), **options)
         if self.args.load_best_model_at_end:
-            take_first_weights(self.model)
+            broadcast_weights(self.model)
         return output
 
     def checkpoint_arrays(self) -> dict[str, np.ndarray]:
@@ -58,14 +58,16 @@ class SavingTrainer(Trainer):
         output, state = Path(self._get_output_dir(trial)), self.state
         folder = output / f"checkpoint-{state.global_step}"
         best = output / f"checkpoint-{state.best_global_step}"
-        if state.best_global_step and (best == folder or from_first(best.exists)):
+        if state.best_global_step and (best == folder or broadcast_result(best.exists)):
             state.best_model_checkpoint = str(best)
-        random_states = {name: content for files in from_each(self._random_state) for name, content in files.items()}
+        random_states = {
+            name: content for files in gather_results(self._random_state) for name, content in files.items()
+        }
         write_sealed(folder, self.run, self.checkpoint_arrays(), partial(self._write_checkpoint, random_states))
         if self.args.push_to_hub:
             self._push_from_checkpoint(str(folder))
-        from_first(partial(evict_checkpoints, folder, self.args.save_total_limit, state.best_model_checkpoint))
-        from_first(partial(discard, output / WARM_UP_FOLDER))  # Its results are in the checkpoint now.
+        broadcast_result(partial(evict_checkpoints, folder, self.args.save_total_limit, state.best_model_checkpoint))
+        broadcast_result(partial(discard, output / WARM_UP_FOLDER))  # Its results are in the checkpoint now.
 
     def _write_checkpoint(self, random_states: dict[str, bytes], folder: Path) -> None:
         self._save(str(folder))

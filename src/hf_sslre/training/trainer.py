@@ -12,9 +12,9 @@ from transformers.trainer_utils import TrainOutput
 
 from hf_sslre.data.descriptions import load_descriptions
 from hf_sslre.data.rows import Row
+from hf_sslre.distributed import broadcast_result, check_same
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
-from hf_sslre.processes import agreed, from_first
 from hf_sslre.selection.entries import UNLABELLED, Entries, bare_rows
 from hf_sslre.selection.evidence import Evidence
 from hf_sslre.selection.split import Split
@@ -112,7 +112,7 @@ class SSLRETrainer(PublishingTrainer):
             folder = last_checkpoint(Path(args.output_dir)) if resume is True else Path(resume) if resume else None
             if resume and began_without_geometry(Path(args.output_dir), folder):
                 self.model.use_markers(config.markers, geometry=False)
-            run = agreed(describe_run(self.model, entries, args, self.descriptions, self.trusted))
+            run = check_same(describe_run(self.model, entries, args, self.descriptions, self.trusted))
             self._settings = settings_of(args) | {"descriptions": self.descriptions is not None}
             saved = open_sealed(folder, run) if folder else {}
             self._select(run, saved, resume is True)
@@ -128,7 +128,7 @@ class SSLRETrainer(PublishingTrainer):
             name = next(iter(self.eval_dataset)) if isinstance(self.eval_dataset, Mapping) else None
             rows = self.get_eval_dataloader(name).dataset
             calibrate(config, rows, self.logits_for(rows, "Calibration"))
-        from_first(lambda: discard(Path(args.output_dir, WARM_UP_FOLDER)))
+        broadcast_result(lambda: discard(Path(args.output_dir, WARM_UP_FOLDER)))
         return result
 
     def _select(self, run: dict[str, Any], saved: dict[str, np.ndarray], resume: bool) -> None:

@@ -13,8 +13,8 @@ from hf_sslre.audit.anomaly.choices import RANDOM_DETECTORS, TERMS, Representati
 from hf_sslre.audit.anomaly.detectors import outlier_scores
 from hf_sslre.audit.anomaly.representations import Representer
 from hf_sslre.data.rows import Row, labels_of, mention_key
-from hf_sslre.data.writing import atomic_path
 from hf_sslre.digests import digest, model_identity
+from hf_sslre.files import atomic_path
 
 # Part of every run's cache key. Raise it when a representation or a detector changes.
 METHOD_VERSION = 1

@@ -15,8 +15,8 @@ from hf_sslre.audit.anomaly.representations import sample_to_fit
 from hf_sslre.audit.anomaly.runs import Pair, Runs
 from hf_sslre.audit.anomaly.study_output import format_study, plot_roc
 from hf_sslre.data.rows import Row, brief, labels_of
-from hf_sslre.data.writing import StrPath, atomic_path, claim_folder
 from hf_sslre.errors import SSLREError, import_extra
+from hf_sslre.files import StrPath, atomic_path, claim_folder
 
 FORMAT_VERSION = 1
 
@@ -84,28 +84,28 @@ def run_study(
     fitted = sample_to_fit(len(train), plan.fit_rows)
     rows = [*train, *(test or ())]
     was_stopped = [entry.name for entry in Path(output).glob("*")] == ["cache"]
-    folder = claim_folder(output, overwrite or was_stopped)
-    runs = Runs(rows, fitted, np.arange(len(rows) - len(outliers), len(rows)), outliers, folder / "cache")
+    with claim_folder(output, overwrite or was_stopped) as folder:
+        runs = Runs(rows, fitted, np.arange(len(rows) - len(outliers), len(rows)), outliers, folder / "cache")
 
-    aucs = runs.aucs(pairs, plan.replications, "All pairs")
-    best = runs.aucs(ranked(aucs)[:BEST], plan.final_replications, "Best pairs")
-    study = {
-        "format_version": FORMAT_VERSION,
-        "plan": asdict(plan),
-        "fitted_rows": len(fitted),
-        "scored_rows": len(outliers),
-        "outliers": int(outliers.sum()),
-        "all_pairs": described({str(pair): values for pair, values in aucs.items()}),
-        "best_pairs": compare_pairs(best),
-        "inputs": compare_inputs(runs, ranked(aucs), plan.replications),
-        "real_rows": compare_real_rows(aucs),
-    }
-    with atomic_path(folder / "roc.png") as draft:
-        plot_roc({str(pair): runs.scores(pair, 0) for pair in ranked(best)}, outliers, draft)
-    for name, text in [("study.md", format_study(study)), ("study.json", json.dumps(study, indent=1))]:
-        with atomic_path(folder / name) as draft:
-            draft.write_text(text + "\n", encoding="utf-8")
-    return study
+        aucs = runs.aucs(pairs, plan.replications, "All pairs")
+        best = runs.aucs(ranked(aucs)[:BEST], plan.final_replications, "Best pairs")
+        study = {
+            "format_version": FORMAT_VERSION,
+            "plan": asdict(plan),
+            "fitted_rows": len(fitted),
+            "scored_rows": len(outliers),
+            "outliers": int(outliers.sum()),
+            "all_pairs": described({str(pair): values for pair, values in aucs.items()}),
+            "best_pairs": compare_pairs(best),
+            "inputs": compare_inputs(runs, ranked(aucs), plan.replications),
+            "real_rows": compare_real_rows(aucs),
+        }
+        with atomic_path(folder / "roc.png") as draft:
+            plot_roc({str(pair): runs.scores(pair, 0) for pair in ranked(best)}, outliers, draft)
+        for name, text in [("study.md", format_study(study)), ("study.json", json.dumps(study, indent=1))]:
+            with atomic_path(folder / name) as draft:
+                draft.write_text(text + "\n", encoding="utf-8")
+        return study
 
 
 def _truth(row: Row, column: str, number: int) -> bool:

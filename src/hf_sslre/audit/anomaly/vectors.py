@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from hf_sslre.data.rows import Row
-from hf_sslre.data.writing import atomic_path
 from hf_sslre.digests import digest, model_identity
 from hf_sslre.errors import SSLREError, import_extra
+from hf_sslre.files import atomic_path
 
 logger = logging.getLogger(__name__)
 

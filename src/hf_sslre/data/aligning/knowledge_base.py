@@ -1,0 +1,154 @@
+"""The entities and facts from which distant labels come."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from hf_sslre.data.names import name_form
+from hf_sslre.data.reading.containers.opening import Input, holds_records, open_input, read_records
+from hf_sslre.data.reading.containers.record import Records, place, usable
+from hf_sslre.data.reading.formats.base import column_names
+from hf_sslre.data.reading.formats.cells import entity_in, list_in, name_in, object_in, relation_in, structure
+from hf_sslre.data.reading.formats.columns import Columns, check_chosen_columns, entity_parts, find_columns, listed
+from hf_sslre.data.reading.formats.table import EntityColumns
+from hf_sslre.data.reading.passage import Mention
+from hf_sslre.data.reading.sources import Source
+from hf_sslre.data.rows import FieldError, brief, labels_of
+from hf_sslre.errors import SSLREError
+
+
+class KnowledgeBase:
+    """An entity is known by its id or, without one, by its name. One name may stand for several entities."""
+
+    def __init__(self, ignore_case: bool = False) -> None:
+        self.ignore_case = ignore_case
+        self.entities_named: dict[str, tuple[str, ...]] = {}
+        self.types: dict[str, str] = {}
+        self.facts: dict[tuple[str, str], tuple[str, ...]] = {}
+        self._label_sets: dict[tuple[str, ...], tuple[str, ...]] = {}
+
+    def add_entity(self, key: str, names: Iterable[str], kind: str | None = None) -> str:
+        key = sys.intern(key)  # Held once, however many facts name it.
+        for name in names:
+            if key in self.entities_named.get(name, ()):
+                continue
+            name = name_form(name, self.ignore_case)
+            known = self.entities_named.get(name, ())
+            if key not in known:
+                self.entities_named[key if name == key else name] = (*known, key)
+        if kind is not None:
+            self.types.setdefault(key, sys.intern(kind))
+        return key
+
+    def add_fact(self, head: str, label: str, tail: str) -> None:
+        labels = self.facts.get((head, tail), ())
+        if label not in labels:
+            labels = (*labels, label)
+            self.facts[head, tail] = self._label_sets.setdefault(labels, labels)
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted({label for labels in self._label_sets for label in labels})
+
+
+_BY_POSITION = {"head": "1", "relation": "2", "tail": "3"}
+
+
+def add_entities(kb: KnowledgeBase, entities: Input, encoding: str | None) -> set[str]:
+    """Add a table with `name` and perhaps `id`, `type` and `aliases`, or plain names. Returns the entities' keys."""
+    keys = set()
+    with open_input(entities, encoding, _entity_records) as records:
+        for number, (line, record) in enumerate(records, start=1):
+            try:
+                keys.add(_add(kb, entity_in(usable(record), "name")))
+            except SSLREError as error:
+                raise SSLREError(f"{place(number, line)}: {error}") from None
+    return keys
+
+
+def add_triples(
+    kb: KnowledgeBase,
+    triples: Input,
+    named: set[str],
+    chosen: Mapping[str, str],
+    encoding: str | None,
+    sheet: str | None,
+) -> None:
+    """A head or tail that is among the `named` keys refers to that entity, and is not itself a name."""
+    read = partial(read_records, is_header=partial(_is_triple_header, chosen=chosen), sheet=sheet)
+    with open_input(triples, encoding, read) as given:
+        records = ((line, _by_position(record)) for line, record in given)
+        first = list(islice(records, 100))
+        columns = _triple_columns(column_names([record for _, record in first]), chosen) if first else {}
+        heads, tails = EntityColumns(columns, "head"), EntityColumns(columns, "tail")
+        for number, (line, record) in enumerate(chain(first, records), start=1):
+            try:
+                record = object_in(usable(record), "triple")
+                head, tail = _add(kb, heads.read(record), named), _add(kb, tails.read(record), named)
+                labels = labels_of({"relation": relation_in(record.get(columns["relation"]), columns["relation"])})
+                if not labels:
+                    raise FieldError(columns["relation"], "is missing")
+            except SSLREError as error:
+                raise SSLREError(f"{place(number, line)}: {error}") from None
+            for label in labels:
+                kb.add_fact(head, label, tail)
+        if not kb.facts:
+            raise SSLREError("holds no triples")
+
+
+def _by_position(record: Any) -> Any:
+    if isinstance(record, list | tuple):
+        return {str(number): cell for number, cell in enumerate(record, start=1)}
+    return record
+
+
+def _is_triple_header(names: Iterable[str], chosen: Mapping[str, str]) -> bool:
+    columns = find_columns(names, chosen)
+    return not any(map(str.isdigit, chosen.values())) and _has_entities(columns)
+
+
+def _has_entities(columns: Columns) -> bool:
+    return all(side in columns or f"{side}_id" in columns for side in ("head", "tail"))
+
+
+def _triple_columns(names: list[str], chosen: Mapping[str, str]) -> Columns:
+    check_chosen_columns(names, chosen)
+    columns = _BY_POSITION if names == ["1", "2", "3"] and not chosen else find_columns(names, chosen)
+    if "relation" not in columns or not _has_entities(columns):
+        raise SSLREError(
+            f"expected the columns head, relation and tail, but found {listed(names) or 'none'}: "
+            "name them with --column head=NAME --column relation=NAME --column tail=NAME"
+        )
+    return columns
+
+
+def _entity_records(source: Source) -> Records:
+    def is_header(names: Iterable[str]) -> bool:
+        return "name" in entity_parts(names)
+
+    if holds_records(source):
+        return read_records(source, is_header)
+    return ((number, line.strip()) for number, line in enumerate(source.lines(), start=1) if line.strip())
+
+
+def _add(kb: KnowledgeBase, mention: Mention, named: frozenset[str] | set[str] = frozenset()) -> str:
+    name, details = mention.name and mention.name.strip(), mention.details
+    if name and not details and name not in named:
+        return kb.add_entity(name, (name,))
+    given_id = name_in(details.get("id"), "id")
+    if given_id is None and name in named:
+        given_id, name = name, None
+    if name is None and given_id not in named:
+        raise FieldError(mention.column, "has no name" if given_id is None else f"{brief(given_id)} has no name")
+    names = [name] if name else []
+    if "aliases" in details:
+        names += _aliases(details["aliases"])
+    return kb.add_entity(given_id or name or "", names, name_in(details.get("type"), "type"))
+
+
+def _aliases(value: Any) -> list[str]:
+    value = structure(value)
+    given = list_in(value, "aliases") if isinstance(value, list | tuple) else str(value).split("|")
+    return [alias for item in given if (alias := name_in(item, "aliases"))]

@@ -1,0 +1,148 @@
+"""Work shared among the processes of `torchrun` or `accelerate launch`. With one process, these do nothing."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from hf_sslre.errors import SSLREError
+
+T = TypeVar("T")
+
+
+def rank_and_size() -> tuple[int, int]:
+    """This process's rank, and the number of processes."""
+    return (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)
+
+
+@contextmanager
+def reporting_lost_process() -> Iterator[None]:
+    """Around an exchange: a process that is gone becomes a clear error in the others."""
+    try:
+        yield
+    except RuntimeError as error:
+        # Gloo's errors have no class of their own.
+        if rank_and_size()[1] == 1 or not (isinstance(error, dist.DistError) or "gloo" in str(error)):
+            raise
+        raise SSLREError(
+            f"process {rank_and_size()[0]} lost contact with another process, which died or did not answer in time: "
+            "look for the cause in the others' messages"
+        ) from error
+
+
+def set_timeout(seconds: float) -> None:
+    """On the CPU, Transformers does not pass `ddp_timeout` on."""
+    if rank_and_size()[1] > 1 and dist.get_backend() == "gloo":
+        dist.group.WORLD.set_timeout(timedelta(seconds=seconds))
+
+
+def all_reduce(values: np.ndarray) -> np.ndarray:
+    """The sum over processes. If each fills in its own rows and leaves zeros elsewhere, every row counts once."""
+    if rank_and_size()[1] == 1:
+        return values
+    total = torch.tensor(
+        values, device="cpu" if dist.get_backend() == "gloo" else torch.accelerator.current_accelerator()
+    )
+    with reporting_lost_process():
+        dist.all_reduce(total)
+    return total.cpu().numpy()
+
+
+def broadcast_result(work: Callable[[], T]) -> T:
+    """Run `work` in the first process alone. Every process gets its result, or its error."""
+    rank, processes = rank_and_size()
+    if processes == 1:
+        return work()
+    with _outcome(work if rank == 0 else lambda: None) as outcome:
+        received = [outcome]
+        dist.broadcast_object_list(received)
+    return _results(received)[0]
+
+
+def broadcast_items(items: Iterable[T]) -> Iterator[T]:
+    """The first process's items, in every process. None of them may be None."""
+    remaining = iter(items)
+    while (item := broadcast_result(lambda: next(remaining, None))) is not None:
+        yield item
+
+
+def scatter_map(work: Callable[[Sequence[Any]], list[T]], items: Sequence[Any]) -> list[T]:
+    """`work(items)`, with each process doing its part of the items."""
+    rank, processes = rank_and_size()
+    parts = gather_results(lambda: work(items[rank::processes]))
+    return [parts[index % processes][index // processes] for index in range(len(items))]
+
+
+def gather_results(work: Callable[[], T]) -> list[T]:
+    """Run `work` in every process. Every process gets all the results, or the first error."""
+    processes = rank_and_size()[1]
+    if processes == 1:
+        return [work()]
+    with _outcome(work) as outcome:
+        received = [outcome] * processes
+        dist.all_gather_object(received, outcome)
+    return _results(received)
+
+
+def check_same(facts: dict[str, Any]) -> dict[str, Any]:
+    """`facts`, once they have proved to be the same in all processes. Each machine may read its own files."""
+    first, *others = gather_results(lambda: facts)
+    for rank, other in enumerate(others, start=1):
+        if differing := [name for name in first if other.get(name) != first[name]]:
+            raise SSLREError(f"processes 0 and {rank} differ in {differing[0]}: give all the same files and settings")
+    return facts
+
+
+def broadcast_weights(model: torch.nn.Module) -> None:
+    if rank_and_size()[1] > 1:
+        for values in model.state_dict().values():
+            dist.broadcast(values, 0)
+
+
+def all_gather_rows(own: torch.Tensor, places: torch.Tensor, size: int) -> torch.Tensor:
+    """Every process's rows in one tensor, with gradients. `places` says where this process's rows belong."""
+    whole = own.new_zeros(size, *own.shape[1:]).index_copy(0, places, own)
+    return whole if rank_and_size()[1] == 1 else _SumOverProcesses.apply(whole)
+
+
+class _Failure(NamedTuple):
+    error: SSLREError
+
+
+@contextmanager
+def _outcome(work: Callable[[], Any]) -> Iterator[Any]:
+    """The result or the failure, to send to the others. They wait for one, so an error is raised only after that."""
+    try:
+        result = work()
+    except Exception as error:
+        # Not every error survives the journey.
+        foreign = SSLREError(f"process {rank_and_size()[0]} failed: {type(error).__name__}: {error}")
+        with reporting_lost_process():
+            yield _Failure(error if isinstance(error, SSLREError) else foreign)
+        raise
+    with reporting_lost_process():
+        yield result
+
+
+def _results(outcomes: list[Any]) -> list[Any]:
+    for outcome in outcomes:
+        if isinstance(outcome, _Failure):
+            raise outcome.error
+    return outcomes
+
+
+class _SumOverProcesses(torch.autograd.Function):
+    @staticmethod
+    def forward(context: object, values: torch.Tensor) -> torch.Tensor:
+        values = values.clone()
+        dist.all_reduce(values)
+        return values
+
+    @staticmethod
+    def backward(context: object, gradient: torch.Tensor) -> torch.Tensor:
+        # Every process computes the same loss from the sum, so adding up their gradients needs no exchange.
+        return gradient * rank_and_size()[1]

@@ -1,0 +1,133 @@
+"""Run a model over many pairs without gradients: whole sentences, sorted by length, batched by tokens."""
+
+import ctypes
+import platform
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from .packing_sslre import Passages, pack
+from .processing_sslre import moved
+
+# Below this many tokens, casting the weights and compiling kernels costs more than bf16 saves.
+_BF16_FROM_TOKENS = 4000
+
+
+class Outputs(NamedTuple):
+    logits: np.ndarray
+    embeddings: np.ndarray
+
+
+def run_model(
+    model: Any,
+    passages: Passages,
+    pairs: np.ndarray | None = None,
+    *,
+    bf16: bool | None = None,
+    max_tokens: int | None = None,
+    share: tuple[int, int] = (0, 1),
+    progress: str | None = None,
+    margins: np.ndarray | None = None,
+) -> Outputs:
+    """Outputs for `pairs` (default: all), in their order.
+
+    Args:
+        bf16: The default is to use it for a large job on hardware where it is fast.
+        max_tokens: The size of a batch. The default suits the device.
+        share: (rank, processes). The other ranks' rows are left at zero, so that the ranks' outputs add up.
+        progress: The title of a progress bar.
+        margins: As for `pack`. A pair's outputs then depend a little on its sentence's other pairs.
+    """
+    pairs = np.arange(len(passages)) if pairs is None else pairs
+    config, device = model.config, model.device
+    if bf16 is None:
+        bf16 = len(passages.tokens) >= _BF16_FROM_TOKENS and has_fast_bf16(device)
+    batches = list(batches_by_tokens(passages, pairs, config.markers, max_tokens or tokens_in_a_batch(device)))
+    logits = torch.zeros(len(pairs), config.num_labels, device=device)
+    embeddings = torch.zeros(len(pairs), config.projection_size, device=device)
+    rank, processes = share
+    reuse_freed_memory()
+    was_training = model.training
+    model.eval()
+    with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+        for places in tqdm(batches[rank::processes], desc=progress, disable=not progress or rank > 0, leave=False):
+            inputs = pack(passages, pairs[places], config.markers, margins=margins, **packing_options(device, bf16))
+            output = model(**moved(inputs, device))
+            index = torch.from_numpy(places).to(device, non_blocking=True)
+            logits[index], embeddings[index] = output.logits.float(), output.embeddings.float()
+    model.train(was_training)
+    return Outputs(logits.cpu().numpy(), embeddings.cpu().numpy())
+
+
+def batches_by_tokens(passages: Passages, pairs: np.ndarray, markers: str, max_tokens: int) -> Iterator[np.ndarray]:
+    """Positions in `pairs`, longest passes first."""
+    passes = passages.passes(pairs, markers)
+    if not passes:
+        return
+    lengths = passages.length_of(pairs[[group[0] for group in passes]]) + [2 * len(group) for group in passes]
+    batch: list[np.ndarray] = []
+    tokens = 0
+    for index in np.argsort(-lengths, kind="stable"):
+        if batch and tokens + lengths[index] > max_tokens:
+            yield np.concatenate(batch)
+            batch, tokens = [], 0
+        batch.append(passes[index])
+        tokens += lengths[index]
+    yield np.concatenate(batch)
+
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def packing_options(device: torch.device, half_precision: bool) -> dict[str, Any]:
+    """A GPU minds launching kernels more than padding; half-precision kernels want a few, aligned shapes."""
+    return {"pad_to_multiple_of": 64 if half_precision else 1, "block_cost": 4096 if device.type == "cpu" else 2**20}
+
+
+def tokens_in_a_batch(device: torch.device) -> int:
+    """For prediction: what stays in a CPU's cache, or what fills a GPU."""
+    return 1024 if device.type == "cpu" else 32768
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """glibc hands a step's activations back to the system, and the next step pays to fault each page in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+T = TypeVar("T")
+
+# The rows of one sentence lie scattered through a file, and share an encoder pass only if they share a chunk.
+PAIRS_IN_A_CHUNK = 50_000
+_CHARACTERS_IN_A_CHUNK = 20_000_000
+
+
+def chunks(
+    items: Iterable[T], size_of: Callable[[T], tuple[int, int]], max_pairs: int | None = None
+) -> Iterator[list[T]]:
+    """Lists of items, in order. `size_of` gives an item's number of pairs and of characters."""
+    chunk: list[T] = []
+    pairs = characters = 0
+    for item in items:
+        chunk.append(item)
+        more_pairs, more_characters = size_of(item)
+        pairs, characters = pairs + max(more_pairs, 1), characters + more_characters
+        if pairs >= (max_pairs or PAIRS_IN_A_CHUNK) or characters >= _CHARACTERS_IN_A_CHUNK:
+            yield chunk
+            chunk, pairs, characters = [], 0, 0
+    if chunk:
+        yield chunk
