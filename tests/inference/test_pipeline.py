@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from transformers import AutoModel, pipeline
 from transformers.pipelines.pt_utils import KeyDataset
 
-from hf_sslre import Predictor
-from hf_sslre.model.pipeline_sslre import PairPipeline
-from hf_sslre.model.spans_sslre import question_from
+from hf_sslre import Predictor, SSLREError, read_rows
+from hf_sslre.model.pipeline_sslre import PairPipeline, pairs_of
 
 TEXT = "ada was born in ben ."
 PAIR = {"text": TEXT, "head": "ada", "tail": "ben"}
@@ -37,6 +36,8 @@ def test_every_way_to_name_a_pair_gives_the_same_answer(extractor):
     assert answer["label"] == "born_in"
     assert (answer["head"], answer["tail"]) == ({"name": "ada", "pos": [0, 3]}, {"name": "ben", "pos": [16, 19]})
     assert [answer] == extractor(TEXT, head=(0, 3), tail={"start": 16, "end": 19, "word": "##ben"})
+    assert [answer] == extractor(TEXT, head=(0, 4), tail={"start": 15, "end": 18, "word": " be"})
+    assert [answer] == extractor(TEXT, head={"name": "ada ", "pos": [0, 4]}, tail=(15, 19))
     assert [answer] == extractor(text=TEXT, head="ADA", tail={"name": "ben"})
     assert [answer] == extractor(tiny.make_row(TEXT, "ada", "ben"))
 
@@ -109,12 +110,14 @@ def test_bare_text_is_split_and_its_entities_are_found(extractor, tiny_tagger):
         ({"text": TEXT, "head": [0, 3], "tail": [16, 99]}, "covers no word"),
         ({"text": TEXT, "head": "ada", "tail": {"name": "ben", "pos": [4, 5]}}, "offsets count characters"),
         ({"text": TEXT, "entities": "ada"}, "expected a list"),
-        ({"text": "x" * 200, "entities": [[n, n + 1] for n in range(200)]}, "the limit is 100"),
+        ({"text": "x " * 200, "entities": [[2 * n, 2 * n + 1] for n in range(200)]}, "the limit is 100"),
+        ({"text": TEXT, "head": [0, 1], "tail": [4, 5]}, "are 'a', not whole words; offsets count characters"),
+        ({"text": "I saw, ben", "head": [0, 1], "tail": [5, 6]}, "are ',', not whole words"),
         ({"sentence": TEXT}, "input 2: field 'text'"),
     ],
 )
 def test_a_bad_input_is_named(extractor, given, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(SSLREError, match=message):
         extractor([PAIR, given])
 
 
@@ -138,15 +141,20 @@ def test_other_mistakes_get_advice(extractor, tiny_encoder):
         ("ada and ada", "ada", "ada", [[0, 3], [8, 11]]),
         ("北京是中国的首都", "北京", "中国", [[0, 2], [3, 5]]),
         ("C++ by New\r\n York", "C++", "New York", [[0, 3], [7, 17]]),
+        ("Indians flew to St . Louis", "India", "st._louis", [[0, 5], [16, 26]]),
+        ("Bogota\u0301 and O’Hare", "Bogotá", "O'Hare", [[0, 7], [12, 18]]),
+        ("גר בלונדון עדה", "עדה", "לונדון", [[11, 14], [4, 10]]),
     ],
 )
 def test_names_are_placed(text, head, tail, spans):
-    assert [entity["pos"] for entity in question_from({"text": text, "head": head, "tail": tail}).pairs[0]] == spans
+    given = {"text": text, "head": head, "tail": tail}
+    assert [entity["pos"] for entity in pairs_of(given).entities[0]] == spans
+    assert [row[side]["pos"] for row in read_rows([given]) for side in "ht"] == spans
 
 
 @given(st.lists(st.sampled_from(["a", "b", "ab"]), min_size=2).filter(lambda words: {"a", "b"} <= set(words)))
 def test_names_that_recur_are_placed_nearest_each_other(words):
     text = " ".join(words)
     starts = {word: [i for i in range(len(text)) if f" {text} "[i : i + 3] == f" {word} "] for word in "ab"}
-    head, tail = question_from({"text": text, "head": "a", "tail": "b"}).pairs[0]
+    head, tail = pairs_of({"text": text, "head": "a", "tail": "b"}).entities[0]
     assert abs(head["pos"][0] - tail["pos"][0]) == min(abs(a - b) for a in starts["a"] for b in starts["b"])

@@ -3,7 +3,8 @@ import tiny
 import torch
 
 from hf_sslre import SSLREForRelationExtraction, SSLREProcessor
-from hf_sslre.model import attention, dropout
+from hf_sslre.model import attention_sslre as attention
+from hf_sslre.model import dropout_sslre as dropout
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.4])

@@ -9,12 +9,12 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from hf_sslre.data.aligning.corpus import Sentence
-from hf_sslre.data.reading.passage import Span, closest_pair
 from hf_sslre.data.rows import MAX_TEXT_CHARACTERS, Row
 from hf_sslre.distributed import broadcast_items, scatter_map
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.entities import EntityFinder, Mention
 from hf_sslre.model.running_sslre import chunks
+from hf_sslre.model.spans_sslre import Span, closest_pair
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,7 @@ from hf_sslre.data.aligning.corpus import split_sentences
 from hf_sslre.data.rows import python_records
 from hf_sslre.inference.candidates import candidates_in
 from hf_sslre.inference.entities import EntityFinder, Mention, entity_finder
-from hf_sslre.model.pipeline_sslre import PairPipeline
-from hf_sslre.model.spans_sslre import Question, is_bare
+from hf_sslre.model.pipeline_sslre import PairPipeline, Pairs, is_bare
 
 _FINDING = ("ner", "names", "entity_types", "ignore_case")
 
@@ -31,14 +30,14 @@ class RelationExtractionPipeline(PairPipeline):
 
     def preprocess(
         self, chunk: list[tuple[int, Mapping[str, Any]]], language: str = "en", **finding: Any
-    ) -> list[Question]:
+    ) -> list[Pairs]:
         bare = {number: given["text"] for number, given in chunk if is_bare(given)}
-        found = {number: Question([], []) for number in bare}
+        found = {number: Pairs([], []) for number in bare}
         if bare:
             sentences = ((number, each) for number, text in bare.items() for each in split_sentences(text, language))
             for number, _, head, tail, row in candidates_in(sentences, self._finder_for(finding)):
                 found[number].rows.append(row)
-                found[number].pairs.append((_shown(head), _shown(tail)))
+                found[number].entities.append((_shown(head), _shown(tail)))
         others = iter(super().preprocess([item for item in chunk if item[0] not in bare]))
         return [found[number] if number in bare else next(others) for number, _ in chunk]
 

@@ -11,12 +11,11 @@ import numpy as np
 import torch
 
 from .errors_sslre import SSLREError
+from .spans_sslre import Span
 
 # Attention is quadratic in the markers, so a crowded sentence is encoded once for each this many pairs.
 MAX_PAIRS_IN_A_PASS = 64
 _ROWS_AT_ONCE = 4096
-
-Span = tuple[int, int]
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import count
+from itertools import count, permutations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from transformers import Pipeline
@@ -14,13 +14,23 @@ from .decisions_sslre import check_threshold, found_relations, probabilities
 from .errors_sslre import SSLREError
 from .processing_sslre import SSLREProcessor, report_windows
 from .running_sslre import chunks, run_model
-from .spans_sslre import Question, is_bare, question_from
+from .spans_sslre import Span, closest_pair, find_name, is_whole_words, stripped, whole_words
 
 # A generator may be slow or endless, so it is not read as far ahead as a collection.
 _PAIRS_AHEAD_OF_A_GENERATOR = 4096
 _CHARACTERS_FOR_A_PAIR = 40
+_MAX_ENTITIES = 100
 
-Answer = list[dict[str, Any]]
+Entity = dict[str, Any]
+Predictions = list[dict[str, Any]]
+
+
+class Pairs(NamedTuple):
+    """The entity pairs of one input."""
+
+    rows: list[dict[str, Any]]  # What the model reads.
+    entities: list[tuple[Entity, Entity]]  # For each row, the head and the tail as the output shows them.
+    single: bool = False  # The user named the pair, so the negative label is an output too.
 
 
 class PairPipeline(Pipeline):
@@ -68,11 +78,11 @@ class PairPipeline(Pipeline):
         if batch_size is not None and batch_size < 1:
             raise SSLREError(f"batch_size is at least 1, not {batch_size}")
         kwargs.pop("num_workers", None)  # Tokenising is already parallel.
-        reading, _, answering = self._sanitize_parameters(**kwargs)
-        answers = self._answers(
-            inputs, batch_size, self._preprocess_params | reading, self._postprocess_params | answering
+        reading, _, deciding = self._sanitize_parameters(**kwargs)
+        predictions = self._predictions(
+            inputs, batch_size, self._preprocess_params | reading, self._postprocess_params | deciding
         )
-        return next(answers) if single else list(answers) if isinstance(inputs, list | tuple) else answers
+        return next(predictions) if single else list(predictions) if isinstance(inputs, list | tuple) else predictions
 
     def _sanitize_parameters(self, **given: Any) -> tuple[dict, dict, dict]:
         if unknown := given.keys() - {"top_k", "threshold"}:
@@ -84,52 +94,52 @@ class PairPipeline(Pipeline):
             raise SSLREError(f"top_k is at least 1, or None for all labels, not {given['top_k']}")
         return {}, {}, given
 
-    def _answers(self, inputs: Any, batch_size: int | None, reading: dict, answering: dict) -> Iterator[Answer]:
+    def _predictions(self, inputs: Any, batch_size: int | None, reading: dict, deciding: dict) -> Iterator[Predictions]:
         ahead = None if hasattr(inputs, "__len__") else batch_size or _PAIRS_AHEAD_OF_A_GENERATOR
         numbered = zip(count(1), self._items(inputs))
         for chunk in chunks((_with_text(*item) for item in numbered), _size_of, ahead):
-            yield from self.postprocess(self._forward(self.preprocess(chunk, **reading), batch_size), **answering)
+            yield from self.postprocess(self._forward(self.preprocess(chunk, **reading), batch_size), **deciding)
 
     def _items(self, inputs: Any) -> Iterable[Any]:
         return inputs
 
-    def preprocess(self, chunk: list[tuple[int, Mapping[str, Any]]]) -> list[Question]:
-        questions = []
+    def preprocess(self, chunk: list[tuple[int, Mapping[str, Any]]]) -> list[Pairs]:
+        inputs = []
         for number, given in chunk:
             try:
                 if is_bare(given):
                     raise SSLREError("give a head and a tail, or entities; finding them in bare text takes hf_sslre")
-                questions.append(question_from(given))
+                inputs.append(pairs_of(given))
             except SSLREError as error:
                 raise SSLREError(f"input {number}: {error}") from None
-        return questions
+        return inputs
 
-    def _forward(self, questions: list[Question], batch_size: int | None) -> tuple[list[Question], np.ndarray]:
-        rows = [row for question in questions for row in question.rows]
+    def _forward(self, inputs: list[Pairs], batch_size: int | None) -> tuple[list[Pairs], np.ndarray]:
+        rows = [row for pairs in inputs for row in pairs.rows]
         passages = self.processor.tokenise(rows)
         report_windows(rows, passages, self.processor)
         tokens_of_a_text = (len(passages.tokens) + 2 * len(passages)) // max(len(passages.starts) - 1, 1)
         outputs = run_model(self.model, passages, max_tokens=batch_size and batch_size * tokens_of_a_text)
-        return questions, probabilities(outputs.logits, self.model.config)
+        return inputs, probabilities(outputs.logits, self.model.config)
 
     def postprocess(
-        self, outputs: tuple[list[Question], np.ndarray], top_k: int | None = None, threshold: float | None = None
-    ) -> Iterator[Answer]:
-        (questions, scores), config = outputs, self.model.config
+        self, outputs: tuple[list[Pairs], np.ndarray], top_k: int | None = None, threshold: float | None = None
+    ) -> Iterator[Predictions]:
+        (inputs, scores), config = outputs, self.model.config
         if top_k is None:
             chosen = found_relations(scores, config, threshold)
         else:
             best = np.argsort(-scores, axis=1, kind="stable")[:, :top_k]
             chosen = {row: ids[scores[row, ids] >= (threshold or 0)].tolist() for row, ids in enumerate(best)}
         labels, rows = config.labels, count()
-        for question in questions:
-            otherwise = [config.negative_id] if question.one_pair and config.negative_id is not None else []
-            answer = [
+        for pairs in inputs:
+            otherwise = [config.negative_id] if pairs.single and config.negative_id is not None else []
+            found = [
                 {"label": labels[label_id], "score": float(scores[row, label_id]), "head": {**head}, "tail": {**tail}}
-                for (head, tail), row in zip(question.pairs, rows, strict=False)
+                for (head, tail), row in zip(pairs.entities, rows, strict=False)
                 for label_id in chosen.get(row, otherwise)
             ]
-            yield sorted(answer, key=lambda found: -found["score"])
+            yield sorted(found, key=lambda one: -one["score"])
 
     def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
         self.model.save_pretrained(save_directory, **kwargs)
@@ -151,3 +161,72 @@ def _size_of(item: tuple[int, Mapping[str, Any]]) -> tuple[int, int]:
     if is_bare(item[1]):
         return characters // _CHARACTERS_FOR_A_PAIR, characters
     return len(entities) ** 2 if isinstance(entities, list | tuple) else 1, characters
+
+
+def is_bare(given: Mapping[str, Any]) -> bool:
+    return all(given.get(key) is None for key in ("head", "h", "tail", "t", "entities"))
+
+
+def pairs_of(given: Mapping[str, Any]) -> Pairs:
+    text = given["text"]
+    head, tail = (given.get(key[0]) if given.get(key) is None else given[key] for key in ("head", "tail"))
+    if single := head is not None or tail is not None:
+        mentions = [(_mentions(head, text, "head"), _mentions(tail, text, "tail"))]
+    else:
+        mentions = list(permutations(_distinct_entities(given["entities"], text), 2))
+    pairs = []
+    for heads, tails in mentions:
+        head, tail = closest_pair(list(heads), list(tails))
+        pairs.append((heads[head], tails[tail]))
+    return Pairs([{"text": text, "h": h, "t": t} for h, t in pairs], pairs, single)
+
+
+def _distinct_entities(entities: Any, text: str) -> list[dict[Span, Entity]]:
+    if isinstance(entities, str | Mapping) or not isinstance(entities, Iterable):
+        raise SSLREError(f"field 'entities': expected a list, not {reprlib.repr(entities)}")
+    distinct: dict[Span, dict[Span, Entity]] = {}
+    for entity in entities:
+        mentions = _mentions(entity, text, "entities")
+        distinct.setdefault(min(mentions), mentions)
+        if len(distinct) > _MAX_ENTITIES:
+            raise SSLREError(f"field 'entities': the limit is {_MAX_ENTITIES} in one text, so split it into sentences")
+    return list(distinct.values())
+
+
+def _mentions(entity: Any, text: str, field: str) -> dict[Span, Entity]:
+    """Where an entity stands. It is a name, [start, end], or a dict with `name`, `pos`, or `start` and `end`."""
+    if not isinstance(entity, Mapping):
+        entity = {"name" if isinstance(entity, str) else "pos": entity}
+    given = {key: value for key, value in entity.items() if value is not None}
+    name = given.get("name", given.get("text"))
+    if "start" in given or "pos" in given:
+        spans = [_checked_span(given, name, text, field)]
+    elif not (isinstance(name, str) and name.strip()):
+        raise SSLREError(f"field {field!r}: expected a name or [start, end], not {reprlib.repr(name)}")
+    elif not (spans := find_name(name, text)):
+        raise SSLREError(f"field {field!r}: {reprlib.repr(name)} is not in the text")
+    details = {"id": given.get("id"), "type": given.get("type", given.get("entity_group"))}
+    details = {key: value for key, value in details.items() if value is not None}
+    return {(start, end): {"name": text[start:end], "pos": [start, end], **details} for start, end in spans}
+
+
+def _checked_span(given: Mapping[str, Any], name: Any, text: str, field: str) -> Span:
+    pos = (given["start"], given.get("end")) if "start" in given else given["pos"]
+    try:
+        start, end = (offset.__index__() for offset in pos)
+    except (TypeError, ValueError, AttributeError):
+        raise SSLREError(f"field {field!r}: expected a name or [start, end], not {reprlib.repr(pos)}") from None
+    if not 0 <= start < end <= len(text) or text[start:end].isspace():
+        raise SSLREError(f"field {field!r}: [{start}, {end}] covers no word of a text of {len(text)} characters")
+    span = stripped(text, start, end)
+    words = text[slice(*span)]
+    if name is None and "word" in given:  # A token-classification pipeline's output, which may be a word piece.
+        return whole_words(text, *span)
+    # Token indices, taken for characters, give fragments. Only a name can vouch for part of a word.
+    is_words = is_whole_words(text, *span) and any(map(str.isalnum, words))
+    if is_words if name is None else words == str(name).strip():
+        return span
+    raise SSLREError(
+        f"field {field!r}: characters [{start}, {end}) are {reprlib.repr(words)}, not "
+        f"{'whole words' if name is None else reprlib.repr(name)}; offsets count characters, and the end is exclusive"
+    )

@@ -72,7 +72,7 @@ class SelfContainedModel(PreTrainedModel):
         from .modeling_sslre import __file__ as modeling
         from .pipeline_sslre import __file__ as pipeline
 
-        for file in {modeling, pipeline, *get_relative_import_files(modeling)}:
+        for file in {modeling, pipeline, *get_relative_import_files(modeling), *get_relative_import_files(pipeline)}:
             shutil.copyfile(file, folder / Path(file).name)
         if self.tokenizer is not None:
             SSLREProcessor.for_config(self.tokenizer, self.config).save_pretrained(folder)

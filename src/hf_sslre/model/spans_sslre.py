@@ -1,108 +1,101 @@
-"""The pipeline's inputs, as rows: a text with a head and a tail, or with a list of entities."""
+"""Where a name stands in a text. The file readers and the pipeline share these rules."""
 
-import re
-import reprlib
-from collections.abc import Iterable, Mapping
-from itertools import permutations, product
-from typing import Any, NamedTuple
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cache, lru_cache
 
-from .errors_sslre import SSLREError
+import regex  # Unlike `re`, it knows scripts, and counts combining marks as part of a word.
 
-_MAX_ENTITIES = 100
-_MAX_OCCURRENCES = 1_000
-# From Thai onwards, most scripts put no space between words.
-_SPACED_LETTER = r"[^\W\u0e00-\u1dff\u2000-\U0010ffff]"
-_INSIDE_WORD = re.compile(f"(?<={_SPACED_LETTER}){_SPACED_LETTER}")
+Span = tuple[int, int]
 
-Entity = dict[str, Any]
-
-
-class Question(NamedTuple):
-    rows: list[dict[str, Any]]  # What the model reads.
-    pairs: list[tuple[Entity, Entity]]  # For each row, the head and the tail as the answer shows them.
-    one_pair: bool = False  # The user named the pair, so "no relation" is an answer too.
+# Scripts that put no space after a word (or, in Korean, attach particles to it).
+UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
+_WORD = regex.compile(r"\w")
+_IGNORED = regex.compile(r"[\s_\u0300-\u036f]+")
+_ACCENTS = regex.compile(r"[\u0300-\u036f]*")
+_AFTER_LETTER = regex.compile(r"(?<=[\p{Cased}\d])")
 
 
-def is_bare(given: Mapping[str, Any]) -> bool:
-    return all(given.get(key) is None for key in ("head", "h", "tail", "t", "entities"))
+def find_name(name: str, text: str) -> list[Span]:
+    """The name's occurrences, in order, by the first rule that finds any.
+
+    1. As whole words.
+    2. As whole words, ignoring case, accents, spaces and underscores.
+    3. With an affix: "India" in "Indians", or after an Arabic or Hebrew prefix. Never "ada" in "Canada".
+    """
+    exact = list(_find_all(text, name.strip()))
+    return (
+        [span for span in exact if is_whole_words(text, *span)]
+        or [span for span in _find_folded(text, name) if is_whole_words(text, *span)]
+        or [span for span in exact if not _AFTER_LETTER.match(text, span[0])]
+    )
 
 
-def question_from(given: Mapping[str, Any]) -> Question:
-    text = given["text"]
-    head, tail = (given.get(key[0]) if given.get(key) is None else given[key] for key in ("head", "tail"))
-    if head is None and tail is None:
-        pairs = [_nearest(*pair) for pair in permutations(_distinct_entities(given["entities"], text), 2)]
-    else:
-        pairs = [_nearest(_mentions(head, text, "head"), _mentions(tail, text, "tail"))]
-    return Question([{"text": text, "h": h, "t": t} for h, t in pairs], pairs, one_pair=head is not None)
+def closest_pair(heads: list[Span], tails: list[Span]) -> tuple[Span, Span]:
+    """The two occurrences nearest each other, the earliest on a tie. They overlap only if there is no other way."""
+    if len(heads) == len(tails) == 1:
+        return heads[0], tails[0]
+    starts, ends = [start for start, _ in tails], [end for _, end in tails]
+    apart = []
+    for head in heads:
+        if (after := bisect_left(starts, head[1])) < len(tails):
+            apart.append((starts[after] - head[1], head, tails[after]))
+        if (before := bisect_left(ends, head[0] + 1) - 1) >= 0:
+            apart.append((head[0] - ends[before], head, tails[before]))
+    return min(apart)[1:] if apart else (heads[0], tails[0])
 
 
-def _distinct_entities(entities: Any, text: str) -> list[list[Entity]]:
-    if isinstance(entities, str | Mapping) or not isinstance(entities, Iterable):
-        raise SSLREError(f"field 'entities': expected a list, not {reprlib.repr(entities)}")
-    distinct: dict[tuple[int, ...], list[Entity]] = {}
-    for entity in entities:
-        mentions = _mentions(entity, text, "entities")
-        distinct.setdefault(tuple(mentions[0]["pos"]), mentions)
-        if len(distinct) > _MAX_ENTITIES:
-            raise SSLREError(f"field 'entities': the limit is {_MAX_ENTITIES} in one text, so split it into sentences")
-    return list(distinct.values())
+def is_whole_words(text: str, start: int, end: int) -> bool:
+    """Whether the span cuts no word. In Chinese, Japanese and Thai a word may end at any character."""
+    return not (cuts_word(text, start) or cuts_word(text, end))
 
 
-def _mentions(entity: Any, text: str, field: str) -> list[Entity]:
-    """Where an entity stands. It is a name, [start, end], or a dict with `name`, `pos`, or `start` and `end`."""
-    if not isinstance(entity, Mapping):
-        entity = {"name" if isinstance(entity, str) else "pos": entity}
-    given = {key: value for key, value in entity.items() if value is not None}
-    name = given.get("name", given.get("text"))
-    pos = (given["start"], given.get("end")) if "start" in given else given.get("pos")
-    if pos is not None:
-        spans = [_checked_span(pos, name, text, field)]
-    elif isinstance(name, str) and name.strip():
-        spans = _occurrences(name, text, field)
-    else:
-        raise SSLREError(f"field {field!r}: expected a name or [start, end], not {reprlib.repr(name)}")
-    details = {"id": given.get("id"), "type": given.get("type", given.get("entity_group"))}
-    details = {key: value for key, value in details.items() if value is not None}
-    return [{"name": text[start:end], "pos": [start, end], **details} for start, end in spans]
+def cuts_word(text: str, offset: int) -> bool:
+    return 0 < offset < len(text) and _continues_word(text[offset - 1]) and _continues_word(text[offset])
 
 
-def _checked_span(pos: Any, name: Any, text: str, field: str) -> tuple[int, int]:
-    try:
-        start, end = (offset.__index__() for offset in pos)
-    except (TypeError, ValueError, AttributeError):
-        raise SSLREError(f"field {field!r}: expected a name or [start, end], not {reprlib.repr(pos)}") from None
-    if not 0 <= start < end <= len(text) or text[start:end].isspace():
-        raise SSLREError(f"field {field!r}: [{start}, {end}] covers no word of a text of {len(text)} characters")
-    if name not in (None, text[start:end]):
-        raise SSLREError(
-            f"field {field!r}: characters [{start}, {end}) are {reprlib.repr(text[start:end])}, "
-            f"not {reprlib.repr(name)}; offsets count characters, and the end is exclusive"
-        )
+def whole_words(text: str, start: int, end: int) -> Span:
+    """The span, widened to the ends of the words that it cuts."""
+    while cuts_word(text, start):
+        start -= 1
+    while cuts_word(text, end):
+        end += 1
     return start, end
 
 
-def _occurrences(name: str, text: str, field: str) -> list[tuple[int, int]]:
-    """The name as whole words; failing that, in another letter case."""
-    words = r"\s+".join(map(re.escape, name.split()))
-    for flags in (re.NOFLAG, re.IGNORECASE):
-        spans = [match.span() for match in re.finditer(words, text, flags) if _is_whole(text, *match.span())]
-        if len(spans) > _MAX_OCCURRENCES:
-            raise SSLREError(f"field {field!r}: {reprlib.repr(name)} occurs {len(spans):,} times, so give its offsets")
-        if spans:
-            return spans
-    raise SSLREError(f"field {field!r}: {reprlib.repr(name)} is not in the text")
+def stripped(text: str, start: int, end: int) -> Span:
+    """The span, without the white space at its ends."""
+    words = text[start:end]
+    start = end - len(words.lstrip())
+    return start, start + len(words.strip())
 
 
-def _is_whole(text: str, start: int, end: int) -> bool:
-    return not (_INSIDE_WORD.match(text, start) or _INSIDE_WORD.match(text, end))
+def folded(text: str) -> str:
+    """Without case, accents, spaces and underscores, in which names and their mentions often differ."""
+    return _IGNORED.sub("", unicodedata.normalize("NFKD", text.casefold())).replace("’", "'")
 
 
-def _nearest(heads: list[Entity], tails: list[Entity]) -> tuple[Entity, Entity]:
-    """The two mentions nearest each other. They overlap only if there is no other way."""
+@cache
+def _continues_word(character: str) -> bool:
+    return bool(_WORD.match(character)) and not UNSPACED.match(character)
 
-    def gap(pair: tuple[Entity, Entity]) -> tuple[bool, int]:
-        (_, first_end), (second_start, _) = sorted(entity["pos"] for entity in pair)
-        return second_start < first_end, second_start - first_end
 
-    return min(product(heads, tails), key=gap)
+def _find_all(text: str, name: str) -> Iterator[Span]:
+    start = text.find(name) if name else -1
+    while start >= 0:
+        yield start, start + len(name)
+        start = text.find(name, start + len(name))
+
+
+def _find_folded(text: str, name: str) -> Iterator[Span]:
+    searchable, origins = _folded_with_origins(text)
+    for start, end in _find_all(searchable, folded(name)):
+        yield origins[start], _ACCENTS.match(text, origins[end - 1] + 1).end()
+
+
+@lru_cache(maxsize=1)
+def _folded_with_origins(text: str) -> tuple[str, list[int]]:
+    spelling = {character: folded(character) for character in set(text)}
+    origins = [index for index, character in enumerate(text) for _ in spelling[character]]
+    return "".join(map(spelling.__getitem__, text)), origins
