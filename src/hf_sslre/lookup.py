@@ -1,25 +1,61 @@
-"""Find a model by its folder or its name on the Hub, or say why not."""
+"""Find and load a model by its folder or its name on the Hub, or say in one line why not."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from transformers.utils.logging import set_tqdm_hook
 
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
 from hf_sslre.model.configuration_sslre import SSLREConfig
+from hf_sslre.model.errors_sslre import naming_damaged_files
 
 
-def stored_config(name: StrPath, advice: str) -> dict[str, Any]:
+def stored_config(name: StrPath, advice: str, **hub_options: Any) -> dict[str, Any]:
     """The content of any model's config.json."""
     path = Path(name)
     if path.is_file():
         raise SSLREError(f"{name} is a file and no model: {advice}")
     if not path.is_dir() and (len(path.parts) > 2 or path.is_absolute() or str(name).startswith(".")):
         raise SSLREError(f"there is no folder {name}: {advice}")
-    try:
-        stored, _ = SSLREConfig.get_config_dict(name)
-    except OSError as error:
-        fault = "cannot be read" if path.is_dir() else "is no folder here, and could not be downloaded"
-        raise SSLREError(f"{name} {fault}: {advice} ({str(error).splitlines()[0]})") from None
+    with _advising(name, advice):
+        stored, _ = SSLREConfig.get_config_dict(name, **hub_options)
     if not stored:
         raise SSLREError(f"{name} has no config.json: {advice}")
     return stored
+
+
+def load_pretrained(auto_class: Any, name: StrPath, advice: str, **options: Any) -> tuple[Any, Any]:
+    """An outside model, in evaluation mode, and its tokenizer. `options` go to the model's `from_pretrained`."""
+    from hf_sslre.model.processing_sslre import load_tokenizer
+    from hf_sslre.model.saving_sslre import load_weights
+
+    stored_config(name, advice)
+    with _advising(name, advice), without_transformers_bars():
+        model = load_weights(auto_class.from_pretrained, name, advice, **options)
+        tokenizer = load_tokenizer(name, model.config)
+    if tokenizer is None:
+        raise SSLREError(f"{name} has no tokenizer: {advice}")
+    return model, tokenizer
+
+
+@contextmanager
+def without_transformers_bars() -> Iterator[None]:
+    """Hide the bars of loading and saving. Transformers' own switch would also hide those of downloads."""
+    before = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(before)
+
+
+@contextmanager
+def _advising(name: StrPath, advice: str) -> Iterator[None]:
+    try:
+        with naming_damaged_files(name):
+            yield
+    except OSError as error:
+        fault = "cannot be read" if Path(name).is_dir() else "is no folder here, and could not be downloaded"
+        raise SSLREError(f"{name} {fault}: {advice} ({str(error).splitlines()[0]})") from None

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 import tiny
 import torch
@@ -30,3 +32,15 @@ def test_a_view_sets_one_rate_throughout_and_then_restores(family, tmp_path, mon
     rates.clear()
     model(**batch)
     assert 0.3 not in rates
+
+
+def test_only_cuda_runs_the_fused_kernel_with_dropout(monkeypatch):
+    """On MPS that kernel raises without gradients. The meta device stands in for it."""
+    rates, states = [], torch.zeros(1, 2, 3, 4, device="meta")
+    slots, owners = torch.arange(3, device="meta"), [torch.full((1, 3), -1, device="meta")]
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", lambda *a, **_: rates.append(a[4]) or a[0])
+    for rate in (0.1, 0.0):
+        layout = attention.Layout(slots, owners, slots, slots)
+        attention.packed_attention(None, states, states, states, None, scaling=1.0, dropout=rate, layout=layout)
+    assert rates == [0.0]

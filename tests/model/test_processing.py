@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import tiny
 from hypothesis import given, settings
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from hf_sslre import SSLREProcessor
 from hf_sslre.errors import SSLREError
+from hf_sslre.model.processing_sslre import moved
 
 TOKENIZER = tiny.make_tokenizer()
 
@@ -74,3 +77,9 @@ def test_real_tokenizers_find_entities_far_apart(name):
     found = [processor.tokenizer.convert_tokens_to_string(tokens) for tokens in entity_tokens(processor, row)]
     assert [name.strip().lower() for name in found] == ["rome", "paris"]
     assert len(processor(row)["input_ids"]) == 256 + 4
+
+
+@pytest.mark.parametrize(("device", "asynchronous"), [("cuda:1", True), ("mps", False), ("cpu", False)])
+def test_copies_are_asynchronous_only_where_that_is_safe(device, asynchronous):
+    tensor = SimpleNamespace(to=lambda _, non_blocking: non_blocking)
+    assert moved({"one": tensor, "list": [tensor]}, device) == {"one": asynchronous, "list": [asynchronous]}

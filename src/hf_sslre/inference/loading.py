@@ -8,11 +8,10 @@ from transformers.utils import cached_file
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
 from hf_sslre.inference.onnx_model import ONNX_FILE, WEIGHTS_FILE, OnnxModel
-from hf_sslre.lookup import stored_config
+from hf_sslre.lookup import stored_config, without_transformers_bars
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.model.processing_sslre import load_tokenizer
-from hf_sslre.training.progress import without_transformers_bars
 
 _ADVICE = "name the folder that `hf-sslre train` or `hf-sslre export` wrote, or such a model on the Hub"
 

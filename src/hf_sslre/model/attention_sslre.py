@@ -1,4 +1,4 @@
-"""Attention over a packed row of tokens, plugged into the stock encoders."""
+"""Attention over a packed row of tokens, plugged into the stock encoders, and the markers' relative positions."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -16,6 +16,14 @@ from .packing_sslre import TEXT
 PACKED_ATTENTION = "sslre_packed"
 # cuDNN's attention would build a plan for each new shape.
 _ANY_SHAPE = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+# Marker geometry. Distances fall into buckets, which start at these numbers of tokens; 0 is inside an entity.
+_STEPS = (0, 1, 2, 3, 4, 6, 9, 14, 22, 35)
+_KINDS = 4  # Head or tail, first or second in the text.
+_ZONES = 4  # Outside the pair or between; nearer to the marker's own entity or to the other.
+_PLACES = _ZONES * len(_STEPS) + 1  # The last is for the special tokens.
+# An attention logit must move by whole units, which at the heads' learning rate would take longer than a run.
+_FOCUS_SCALE = 4.0
 
 
 class Layout:
@@ -77,12 +85,13 @@ def packed_attention(
         return sdpa_attention_forward(
             module, query, key, value, attention_mask, dropout=dropout, scaling=scaling, **kwargs
         )
-    on_cpu, dtype = query.device.type == "cpu", value.dtype
+    device, dtype = query.device.type, value.dtype
     blocks = [layout.to_blocks(states[0].transpose(0, 1).to(dtype)) for states in (query, key, value)]
-    # On short passes, the CPU's fused kernel is slow at dropout and gains nothing from half precision.
-    unfused = on_cpu and (dropout or dtype != torch.float32)
+    # With dropout, the fused kernel is slow on a CPU, and fails without gradients on MPS. On a CPU's short passes it
+    # also gains nothing from half precision.
+    unfused = (dropout and device != "cuda") or (device == "cpu" and dtype != torch.float32)
     attend: Any = _attend_unfused if unfused else nn.functional.scaled_dot_product_attention
-    with torch.autocast(query.device.type, enabled=False), nullcontext() if on_cpu else sdpa_kernel(_ANY_SHAPE):
+    with torch.autocast(device, enabled=False), sdpa_kernel(_ANY_SHAPE) if device == "cuda" else nullcontext():
         outputs = [
             attend(*(states.transpose(1, 2) for states in block), mask, dropout, scale=scaling).transpose(1, 2)
             for *block, mask in zip(*blocks, layout.masks(kwargs.get("sliding_window"), dtype), strict=True)
@@ -116,21 +125,8 @@ def _keep_read_slots(module: nn.Module, args: tuple) -> tuple:
     )
 
 
-AttentionInterface.register(PACKED_ATTENTION, packed_attention)
-AttentionMaskInterface.register(PACKED_ATTENTION, sdpa_mask)
-
-
-# The least distance in tokens of each step. 0 is inside an entity.
-_STEPS = (0, 1, 2, 3, 4, 6, 9, 14, 22, 35)
-_KINDS = 4  # Head or tail, first or second in the text.
-_ZONES = 4  # Outside the pair or between; nearer to the marker's own entity or to the other.
-_PLACES = _ZONES * len(_STEPS) + 1  # The last is for the special tokens.
-# An attention logit must move by whole units, which at the heads' rate would take longer than a run.
-_FOCUS_SCALE = 4.0
-
-
 class MarkerGeometry(nn.Module):
-    """Both tables start at zero.
+    """Relative positions for floating markers. Both tables start at zero.
 
     Attributes:
         gaps: Added to a marker's embedding, by the distance between the entities.
@@ -188,3 +184,7 @@ def _steps(device: torch.device) -> torch.Tensor:
     """The step of each distance up to the last. Made on the device, since a copy to a GPU would make it wait."""
     distances = torch.arange(_STEPS[-1] + 1, device=device)
     return torch.stack([(distances >= least).long() for least in _STEPS[1:]]).sum(0)
+
+
+AttentionInterface.register(PACKED_ATTENTION, packed_attention)
+AttentionMaskInterface.register(PACKED_ATTENTION, sdpa_mask)

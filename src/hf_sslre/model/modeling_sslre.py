@@ -11,14 +11,14 @@ import torch
 from torch import nn
 from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
 from transformers import initialization as init
-from transformers.utils import ModelOutput, logging
+from transformers.utils import ModelOutput
 
 from .attention_sslre import PACKED_ATTENTION, Layout, MarkerGeometry, narrow_to_markers
 from .configuration_sslre import PACKED_FAMILIES, SSLREConfig, checked_markers, first_position
 from .dropout_sslre import dropout_rate, replaying_rates, use_cheap_dropout
-from .errors_sslre import SSLREError
+from .errors_sslre import SSLREError, naming_damaged_files
 from .packing_sslre import PADDING
-from .saving_sslre import SelfContainedModel
+from .saving_sslre import SelfContainedModel, load_weights
 
 _BERT_LAYERS = ("bert", "roberta", "xlm-roberta")
 
@@ -29,7 +29,7 @@ class SSLREOutput(ModelOutput):
 
     Args:
         loss: The classifier's cross-entropy, if labels were given.
-        logits: From the classifier head, before the calibration that `decisions.probabilities` applies.
+        logits: From the classifier head, before the calibration that `probabilities` applies.
         pseudo_logits: From the head that learns the pseudo labels.
         embeddings: The projection, not normalised.
     """
@@ -88,10 +88,12 @@ class SSLREForRelationExtraction(SelfContainedModel):
         if len(labels) < 2 or len(set(labels)) < len(labels):
             raise SSLREError(f"a model needs at least two labels, each named once, not {list(labels)}")
         encoder_kwargs = {"dtype": torch.float32, **(encoder_kwargs or {})}
-        encoder_config = AutoConfig.from_pretrained(encoder, **encoder_kwargs)
+        with naming_damaged_files(encoder, encoder_kwargs.get("subfolder", "")):
+            encoder_config = AutoConfig.from_pretrained(encoder, **encoder_kwargs)
         checked_markers(config_kwargs.get("markers"), encoder_config)
         config_kwargs.setdefault("marker_geometry", True)  # The configuration drops it for inline markers.
-        pretrained = _load_encoder(encoder, **_encoder_options(encoder_config), **encoder_kwargs)
+        options = _encoder_options(encoder_config) | encoder_kwargs
+        pretrained = load_weights(AutoModel.from_pretrained, encoder, "name a pretrained encoder", **options)
         encoder_config._name_or_path = ""
         # A folder's path would tell whoever gets the model about this machine.
         name = Path(encoder).resolve().name if Path(encoder).is_dir() else str(encoder)
@@ -218,19 +220,6 @@ class SSLREForRelationExtraction(SelfContainedModel):
             for block, positions, owners in blocks
         ]
         return layout.from_blocks(states).index_select(0, layout.read_slots)
-
-
-def _load_encoder(name: str | Path, **options: Any) -> PreTrainedModel:
-    """Weights for other heads are dropped without Transformers' report. Missing weights are an error."""
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        encoder, report = AutoModel.from_pretrained(name, output_loading_info=True, **options)
-    finally:
-        logging.set_verbosity(verbosity)
-    if missing := report["missing_keys"]:
-        raise SSLREError(f"{name} lacks {len(missing)} of the encoder's weights, such as {min(missing)}")
-    return encoder
 
 
 def _encoder_options(config: PreTrainedConfig) -> dict[str, Any]:

@@ -10,8 +10,10 @@ import torch
 from transformers import AutoConfig, AutoTokenizer, BatchFeature, PreTrainedConfig, ProcessorMixin
 
 from .configuration_sslre import SSLREConfig
-from .errors_sslre import SSLREError
+from .errors_sslre import SSLREError, naming_damaged_files
 from .packing_sslre import Passages, pack, tokenise
+
+logger = logging.getLogger(__name__)
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 
@@ -46,7 +48,8 @@ class SSLREProcessor(ProcessorMixin):
         settings = {name: kwargs.pop(name) for name in ("markers", "max_text_length") if name in kwargs}
         hub = {key: value for key, value in kwargs.items() if key in HUB_OPTIONS}
         # The model's configuration is the one record of these settings.
-        stored, _ = SSLREConfig.get_config_dict(pretrained_model_name_or_path, **hub)
+        with naming_damaged_files(pretrained_model_name_or_path, hub.get("subfolder", "")):
+            stored, _ = SSLREConfig.get_config_dict(pretrained_model_name_or_path, **hub)
         if not stored:
             return super().from_pretrained(pretrained_model_name_or_path, **settings, **kwargs)
         if stored.get("model_type") == SSLREConfig.model_type:
@@ -86,24 +89,23 @@ class SSLREProcessor(ProcessorMixin):
 def load_tokenizer(name: str | Path, encoder: PreTrainedConfig, **options: Any) -> Any:
     """None if the model has no tokenizer files. Transformers would make one that knows no word."""
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, config=encoder, **options)
-    except ValueError:
-        if Path(name, options.get("subfolder", ""), "tokenizer.json").exists():
+        with naming_damaged_files(name, options.get("subfolder", "")):
+            tokenizer = AutoTokenizer.from_pretrained(name, config=encoder, **options)
+    except ValueError as error:
+        if isinstance(error, SSLREError) or Path(name, options.get("subfolder", ""), "tokenizer.json").exists():
             raise
         return None
     return tokenizer if len(tokenizer) > len(tokenizer.all_special_ids) + 1 else None
 
 
 def moved(inputs: Mapping[str, Any], device: str | torch.device, non_blocking: bool = True) -> dict[str, Any]:
+    # On MPS and towards the CPU, an asynchronous copy may read a tensor that is already freed or not yet filled.
+    non_blocking = non_blocking and torch.device(device).type not in ("cpu", "mps")
+
     def move(value: Any) -> Any:
-        return (
-            [move(item) for item in value] if isinstance(value, list) else value.to(device, non_blocking=non_blocking)
-        )
+        return list(map(move, value)) if isinstance(value, list) else value.to(device, non_blocking=non_blocking)
 
     return {name: move(value) for name, value in inputs.items()}
-
-
-logger = logging.getLogger(__name__)
 
 
 def report_windows(rows: Sequence[Mapping[str, Any]], passages: Passages, processor: SSLREProcessor) -> None:

@@ -47,20 +47,19 @@ def run_model(
     if bf16 is None:
         bf16 = len(passages.tokens) >= _BF16_FROM_TOKENS and has_fast_bf16(device)
     batches = list(batches_by_tokens(passages, pairs, config.markers, max_tokens or tokens_in_a_batch(device)))
-    logits = torch.zeros(len(pairs), config.num_labels, device=device)
-    embeddings = torch.zeros(len(pairs), config.projection_size, device=device)
     rank, processes = share
-    reuse_freed_memory()
-    was_training = model.training
+    batches, results, was_training = batches[rank::processes], [], model.training
     model.eval()
     with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-        for places in tqdm(batches[rank::processes], desc=progress, disable=not progress or rank > 0, leave=False):
+        for places in tqdm(batches, desc=progress, disable=not progress or rank > 0, leave=False):
             inputs = pack(passages, pairs[places], config.markers, margins=margins, **packing_options(device, bf16))
             output = model(**moved(inputs, device))
-            index = torch.from_numpy(places).to(device, non_blocking=True)
-            logits[index], embeddings[index] = output.logits.float(), output.embeddings.float()
+            results.append((output.logits, output.embeddings))  # They stay on the device, which need not wait.
     model.train(was_training)
-    return Outputs(logits.cpu().numpy(), embeddings.cpu().numpy())
+    outputs = Outputs(*(np.zeros((len(pairs), n), np.float32) for n in (config.num_labels, config.projection_size)))
+    for places, (logits, embeddings) in zip(batches, results, strict=True):
+        outputs.logits[places], outputs.embeddings[places] = logits.float().cpu(), embeddings.float().cpu()
+    return outputs
 
 
 def batches_by_tokens(passages: Passages, pairs: np.ndarray, markers: str, max_tokens: int) -> Iterator[np.ndarray]:
