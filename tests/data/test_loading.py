@@ -7,7 +7,7 @@ from hf_sslre import load_relations
 from hf_sslre.data import tables
 from hf_sslre.data.exporting import export_dataset
 from hf_sslre.data.reading import read_rows
-from hf_sslre.data.rows import checked_rows
+from hf_sslre.data.rows import checked_rows, declared_labels
 from hf_sslre.errors import SSLREError
 
 
@@ -41,6 +41,11 @@ def test_class_numbers_become_names_from_a_dataset_or_its_parquet(tmp_path):
     given.to_parquet(tmp_path / "rows.parquet")
     assert load_relations(given).to_list() == ROWS
     assert load_relations(tmp_path / "rows.parquet").to_list() == ROWS
+    load_relations(given).filter(bool).to_parquet(tmp_path / "again.parquet")
+    for rows in (given, *map(load_relations, (given, tmp_path / "rows.parquet", tmp_path / "again.parquet"))):
+        assert declared_labels(rows) == ["works_for", "born_in"]
+    assert declared_labels(load_relations(ROWS)) is declared_labels(ROWS) is None
+    assert len(datasets.concatenate_datasets([load_relations(ROWS), load_relations(given).map(dict)])) == 4
 
 
 def test_a_data_frame():

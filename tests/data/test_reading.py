@@ -10,7 +10,7 @@ import tracemalloc
 import pytest
 from data.layouts import FACTS, LAYOUTS, NAMED, ROWS, json_lines, row, table, workbook
 
-from hf_sslre.data import limits
+from hf_sslre.data import rows as limits
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.reading.containers import json_scanner
 from hf_sslre.errors import SSLREError

@@ -1,15 +1,22 @@
 """Rows as a `datasets.Dataset`."""
 
+import json
+import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from datasets import Dataset, DatasetDict
+import pyarrow as pa
+import pyarrow.parquet as pq
+from datasets import Dataset, DatasetDict, DatasetInfo, Features
 from datasets.fingerprint import generate_random_fingerprint
 
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.reading.builder import load_standard_set
 from hf_sslre.data.reading.catalog import standard_set
 from hf_sslre.data.reading.settings import ReadingOptions
+from hf_sslre.data.rows import LabelOrder, declared_labels
 from hf_sslre.data.tables import split_tables
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
@@ -38,6 +45,21 @@ def load_relations(
             raise SSLREError(f"there is no split {split!r}, only {', '.join(sources)}")
         sources = {split: sources[split]}
     tables = split_tables({name: read_rows(source, **options) for name, source in sources.items()})
-    # The default fingerprint would serialise a second copy of the table.
-    loaded = {name: Dataset(table, fingerprint=generate_random_fingerprint()) for name, table in tables.items()}
+    order = None if "relation" in options.get("columns", ()) else _declared(next(iter(sources.values())))
+    loaded = {name: _dataset(table, order) for name, table in tables.items()}
     return DatasetDict(loaded) if isinstance(path_or_name, Mapping) and split is None else loaded[split or "train"]
+
+
+def _declared(source: Any) -> list[str] | None:
+    if isinstance(source, str | os.PathLike) and Path(source).is_file():
+        with suppress(pa.ArrowException):  # Not Parquet.
+            source = DatasetInfo(features=Features.from_arrow_schema(pq.read_schema(source)))
+    return declared_labels(source)
+
+
+def _dataset(table: pa.Table, label_order: list[str] | None) -> Dataset:
+    features = Features.from_arrow_schema(table.schema)
+    if label_order:
+        getattr(features["relation"], "feature", features["relation"]).id = LabelOrder(json.dumps(label_order))
+    # The default fingerprint would serialise a second copy of the table.
+    return Dataset(table, DatasetInfo(features=features), fingerprint=generate_random_fingerprint())

@@ -3,24 +3,42 @@
     {"text": "...", "h": {"name": "...", "pos": [start, end]}, "t": {...}, "relation": "..."}
 
 `pos` counts characters and its end is exclusive. `h` and `t` may add `id` and `type`. `relation` may be a list, or
-absent. Other columns pass through.
+absent. `votes` lists what each source of labels said, and `checked` marks a label that a person confirmed. Other
+columns pass through.
 """
 
+import json
+import logging
 import re
 import reprlib
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from hf_sslre.errors import SSLREError
 
+logger = logging.getLogger(__name__)
+
 Row = dict[str, Any]
 SIDES = ("h", "t")
+# In the form of `plain_name`. An earlier name beats a later one.
+LABEL_COLUMNS = (
+    "relation relations label labels rel relationtype relationlabel relationname relationship predicate property class"
+)
 
-# Without case and punctuation. Labels of the second group can also be real classes, so they yield to the first.
+# In the form of `plain_name`. Labels of the second group can also be real classes, so they yield to the first.
 _NEGATIVE_SPELLINGS = (
     {"na", "norelation", "norel", "none", "nota", "noneoftheabove", "unrelated", "notrelated", "nil", "无关系"},
     {"other", "others", "unknown", "negative", "neg", "false", "null", "o", "无", "其他", "未知"},
 )
+_NEGATIVE_SUFFIX = re.compile(r"[\W_](false|none|no[\W_]?rel(ation)?)$", re.IGNORECASE)  # As in DDI-false.
+_TWO_CLASSES = {("0", "1"), ("-1", "1"), ("-1", "+1"), ("-", "+"), ("no", "yes"), ("n", "y"), ("f", "t")}
+_BLANKS = {"", "nan", "NaN", "NAN", "<NA>", "NaT"}  # As pandas writes them. NA and None are labels.
+_BOOLEANS = dict.fromkeys(("true", "1", "yes", "y"), True) | dict.fromkeys(("false", "0", "no", "n"), False)
+# Punctuation inside a label, unless it parts two digits.
+_SEPARATOR = re.compile(r"(?<=[^\W_])(?!(?<=\d)[\W_]+\d)[\s_./:\u2010-\u2015-]+(?=[^\W_])|(?<!\d)\s+|\s+(?!\d)")
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 70
@@ -46,20 +64,143 @@ def labels_of(row: Mapping[str, Any]) -> list[str]:
     return [relation] if isinstance(relation, str) else list(relation)
 
 
-def find_negative_label(labels: Iterable[str], named: str | None = None) -> str | None:
+def plain_name(name: object) -> str:
+    return re.sub(r"[\W_]+", "", str(name)).casefold()
+
+
+def label_key(label: str | int) -> str:
+    """The form in which spellings of one label agree: `born_in`, `BORN IN` and `born-in`, but not `-1` and `1`."""
+    return _SEPARATOR.sub("", unicodedata.normalize("NFKC", str(label)).strip().casefold())
+
+
+def find_negative_label(labels: Iterable[str], named: str | int | None = None) -> str | None:
     """The label that means "no relation": the one named, else the one with a usual spelling, else None."""
     known = sorted(set(labels))
     if named is not None:
-        if named not in known:
+        if (found := match_labels([str(named)], known, None)[str(named)]) not in known:
             raise SSLREError(f"the negative label {brief(named)} is not among the labels {brief(known)}")
-        return named
+        return found
+    usual = _usual_negatives(known)
+    if len(usual) > 1:
+        raise SSLREError(f"any of {brief(usual)} may mean 'no relation': merge them, or give --negative-label")
+    return usual[0] if usual else None
+
+
+def match_labels(labels: Iterable[str], known: Iterable[str], negative_label: str | None) -> dict[str, str]:
+    """From each of a file's labels to a model's spelling of it. One that the model lacks maps to itself."""
+    known = list(known)
+    by_key = {label_key(label): label for label in reversed(known)}
+    matched = {label: label if label in known else by_key.get(label_key(label), label) for label in labels}
+    if negative_label is not None:
+        # Beside the model's own negative label, "Other" is a class that the model lacks.
+        has_own = negative_label in matched.values()
+        for label in _usual_negatives(list(matched)):
+            if matched[label] not in known and (not has_own or plain_name(label) in _NEGATIVE_SPELLINGS[0]):
+                matched[label] = negative_label
+    return matched
+
+
+def _usual_negatives(labels: list[str]) -> list[str]:
     for spellings in _NEGATIVE_SPELLINGS:
-        found = [label for label in known if re.sub(r"[\W_]", "", label).casefold() in spellings]
-        if len(found) > 1:
-            raise SSLREError(f"any of {brief(found)} may mean 'no relation': merge them, or give --negative-label")
-        if found:
-            return found[0]
+        if found := [label for label in labels if plain_name(label) in spellings]:
+            return found
+    if len(labels) == 2:
+        for negative, positive in (labels, labels[::-1]):
+            no, yes = label_key(negative), label_key(positive)
+            if (no, yes) in _TWO_CLASSES or no in (f"no{yes}", f"not{yes}", f"non{yes}"):
+                return [negative]
+    found = [label for label in labels if _NEGATIVE_SUFFIX.search(label)]
+    return found if len(found) == 1 else []
+
+
+class LabelOrder(str):
+    """Class names as JSON. As the `id` of a column of strings, they survive `map`, `filter` and Parquet."""
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return True  # Or `concatenate_datasets` would refuse a column that declares no order.
+
+
+def declared_labels(dataset: Any) -> list[str] | None:
+    """The class names that a `Dataset` declares for its label column, in their own order."""
+    features = getattr(dataset, "features", None)
+    kind = features.get(_label_column(tuple(features))) if isinstance(features, Mapping) else None
+    kind = getattr(kind, "feature", kind)
+    if hasattr(kind, "int2str"):
+        return [name.strip() for name in kind.names]  # type: ignore[union-attr]
+    with suppress(AttributeError, TypeError, ValueError):
+        return [*json.loads(kind.id)]  # type: ignore[union-attr]
     return None
+
+
+@lru_cache(maxsize=64)
+def _label_column(names: tuple[str, ...]) -> str | None:
+    known = {plain_name(name): name for name in sorted(names, key=lambda name: name == plain_name(name))}
+    return next((known[name] for name in LABEL_COLUMNS.split() if name in known), None)
+
+
+class LabelChecker:
+    """Checks the label columns of one file's rows, and gives each label the spelling that it first had."""
+
+    def __init__(self, declared: Iterable[str] | None = None) -> None:
+        self._spelling = {label: label for label in declared or ()}
+        self._first = {label_key(label): label for label in self._spelling}
+
+    def check(self, row: Row) -> Row:
+        if "relation" in row:
+            row["relation"] = self._relation(row["relation"], "relation")
+        if "votes" in row:
+            row["votes"] = self._votes(row["votes"])
+        if "checked" in row:
+            given = _checked_label(row["checked"], "checked") or "false"
+            if given.lower() not in _BOOLEANS:
+                raise FieldError("checked", f"expected true or false, not {brief(given)}; rename any other column")
+            row["checked"] = _BOOLEANS[given.lower()]
+        if "original_relation" in row:
+            with suppress(FieldError):  # Any column that was in the way of `relation` gets this name.
+                row["original_relation"] = self._relation(row["original_relation"], "original_relation")
+        return row
+
+    def _relation(self, value: Any, field: str) -> str | list[str] | None:
+        if type(value) is str and value in self._spelling:
+            return self._spelling[value]
+        labels = checked_relation(value, field)
+        if isinstance(labels, list):
+            return list(dict.fromkeys(map(self._spelled, labels)))
+        return labels and self._spelled(labels)
+
+    def _spelled(self, label: str) -> str:
+        if label not in self._spelling:
+            self._spelling[label] = self._first.setdefault(label_key(label), label)
+            if self._spelling[label] != label:
+                logger.info("The label %s is read as %s", brief(label), brief(self._spelling[label]))
+        return self._spelling[label]
+
+    def _votes(self, value: Any) -> list[dict[str, Any]]:
+        value = _plain(value)
+        if isinstance(value, str) and value.lstrip().startswith("["):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(value)
+        if isinstance(value, Mapping) and all(isinstance(column, list) for column in value.values()):
+            value = [dict(zip(value, cells, strict=False)) for cells in zip(*value.values(), strict=False)]
+        if not isinstance(value, list | tuple):
+            if value is None or str(value).strip() in _BLANKS:
+                return []
+            raise FieldError("votes", f"expected a list of votes, not {brief(value)}; rename any other column")
+        votes = (self._vote(vote, f"votes[{index}]") for index, vote in enumerate(value))
+        return [vote for vote in votes if vote["label"] is not None]
+
+    def _vote(self, vote: Any, field: str) -> dict[str, Any]:
+        if not isinstance(vote, Mapping) or "label" not in vote or vote.get("source") in (None, ""):
+            raise FieldError(field, f"expected a source and a label, not {brief(vote)}")
+        label = _checked_label(vote["label"], f"{field}.label")
+        checked = {key: value for key, value in vote.items() if value is not None}
+        if "score" in checked:
+            if not isinstance(score := _plain(vote["score"]), int | float) or not 0 <= score <= 1:
+                raise FieldError(f"{field}.score", f"expected a number from 0 to 1, not {brief(score)}")
+            checked["score"] = float(score)
+        return checked | {"source": str(vote["source"]), "label": label and self._spelled(label)}
 
 
 def pair_key(row: Mapping[str, Any]) -> tuple[str, str]:
@@ -79,6 +220,7 @@ def mention_key(row: Mapping[str, Any]) -> tuple[str, int, int, int, int]:
 
 def checked_rows(rows: Iterable[Mapping[str, Any]]) -> Iterator[Row]:
     """Check rows that arrive from Python, such as a list or a `Dataset`. The caller's rows are left as they are."""
+    labels = LabelChecker(declared_labels(rows))
     for number, given in enumerate(python_records(rows), start=1):
         try:
             if not isinstance(given, Mapping):
@@ -87,8 +229,9 @@ def checked_rows(rows: Iterable[Mapping[str, Any]]) -> Iterator[Row]:
             text = checked_text(row.get("text"), "text")
             for side in SIDES:
                 row[side] = _checked_entity(row.get(side), side, text)
-            if "relation" in row:
-                row["relation"] = checked_relation(row["relation"], "relation")
+            if "relation" not in row and (column := _label_column(tuple(row))):
+                row["relation"] = checked_relation(row.pop(column), column)
+            labels.check(row)
         except SSLREError as error:
             raise SSLREError(f"row {number}: {error}") from None
         yield row
@@ -124,8 +267,7 @@ def checked_text(text: Any, field: str) -> str:
 
 def checked_relation(value: Any, field: str) -> str | list[str] | None:
     """A label, several labels, or None for a blank. Class numbers become strings."""
-    if isinstance(value, str):
-        return value.strip() or None
+    value = _plain(value)
     if isinstance(value, list | tuple):
         labels = (_checked_label(item, field) for item in value)
         return list(dict.fromkeys(label for label in labels if label)) or None
@@ -133,13 +275,18 @@ def checked_relation(value: Any, field: str) -> str | list[str] | None:
 
 
 def _checked_label(value: Any, field: str) -> str | None:
-    if value is None or value != value:  # NaN is pandas' blank.
-        return None
+    value = _plain(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
+    if value is None or (label := str(value).strip()) in _BLANKS:
+        return None
     if not isinstance(value, str | int):
         raise FieldError(field, f"expected a label or a list of labels, not {brief(value)}")
-    return str(value).strip() or None
+    return label
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _class_name(number: Any, names: list[str]) -> Any:

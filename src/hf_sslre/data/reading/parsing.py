@@ -18,7 +18,7 @@ from hf_sslre.data.reading.offsets import settle_offsets
 from hf_sslre.data.reading.placing import Placer
 from hf_sslre.data.reading.settings import DEFAULT_NEGATIVE_LABEL, ReadingOptions
 from hf_sslre.data.reading.sources import open_source
-from hf_sslre.data.rows import Row, find_negative_label, labels_of, python_records
+from hf_sslre.data.rows import LabelChecker, Row, find_negative_label, labels_of, python_records
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
 
@@ -48,6 +48,7 @@ def _rows(records: Records, name: str, options: ReadingOptions) -> Iterator[Row]
         raise SSLREError(f"{place(1, first[0][0])}: {first[0][1].problem}" if first else "holds no rows")
     layout = choose_format(sample, options.format, options.columns)
     placer = _placer(layout, options)
+    labels = LabelChecker()
     count = unlabelled = 0
     with closing(InvalidRows(name, options.skip_invalid, options.invalid_folder)) as invalid:
         for number, (line, record) in enumerate(chain(first, records), start=1):
@@ -59,7 +60,7 @@ def _rows(records: Records, name: str, options: ReadingOptions) -> Iterator[Row]
                 continue
             for pair in pairs:
                 try:
-                    row = placer.row(passage, pair)
+                    row = labels.check(placer.row(passage, pair))
                 except SSLREError as error:
                     invalid.add(place(number, line), error, record)
                     continue

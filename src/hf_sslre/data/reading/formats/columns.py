@@ -1,17 +1,15 @@
 """Recognise what a table's columns hold from their names."""
 
-import re
 from collections.abc import Iterable, Mapping
 
-from hf_sslre.data.rows import brief
+from hf_sslre.data.rows import LABEL_COLUMNS, brief, plain_name
 from hf_sslre.errors import SSLREError
 
 # Names are compared without case and punctuation. Within each list, an earlier name beats a later one.
 _ROW_COLUMNS = {
     "text": "text sentence senttext sent sentences context sentencetext passage content",
     "tokens": "token tokens words",
-    "relation": "relation relations label labels rel relationtype relationlabel relationname relationship predicate "
-    "property class",
+    "relation": LABEL_COLUMNS,
 }
 _SIDE_PREFIXES = (
     ("h", "t"),
@@ -46,10 +44,6 @@ ROLES = (
 
 # From a role, such as "text" or "head_start", to the column that holds it.
 Columns = dict[str, str]
-
-
-def plain_name(name: object) -> str:
-    return re.sub(r"[\W_]+", "", str(name)).casefold()
 
 
 def find_column(names: Iterable[str], spellings: str) -> str | None:
