@@ -1,13 +1,19 @@
 """Options that several commands share."""
 
 import argparse
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hf_sslre.data.reading.settings import FORMAT_NAMES, OFFSETS
 from hf_sslre.data.writing import is_stream
+from hf_sslre.errors import SSLREError
 
 ROWS_HELP = "a file in any known format, - for standard input, or a standard set such as nyt10m or nyt10m:test"
+_OUTPUTS = ("output", "curve", "validation_output")
+# What commands read from the folder of a model or an audit.
+_READ_IN_FOLDERS = ("*config.json", "tokenizer.json", "*.safetensors", "*.onnx", "scores.jsonl", "summary.json")
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
@@ -69,6 +75,29 @@ def add_negative_label_option(parser: argparse.ArgumentParser) -> None:
 
 def add_seed_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for random choices (default: %(default)s)")
+
+
+def refuse_output_as_input(args: argparse.Namespace) -> None:
+    """Refuse an output file that the same command reads, or writes twice, under whatever path."""
+    outputs = {f"--{name.replace('_', '-')}": vars(args).get(name) for name in _OUTPUTS}
+    given = (value for name, value in vars(args).items() if name not in _OUTPUTS)
+    words = [word for value in given for word in (value if isinstance(value, list) else [value]) if type(word) is str]
+    taken: dict[str, str] = {}
+    for option, output in outputs.items():
+        if not output or output == "-" or is_stream(output):
+            continue
+        if (first := taken.setdefault(os.path.realpath(output), option)) != option:
+            raise SSLREError(f"{first} and {option} both name {output}: choose another name")
+        if Path(output).is_file() and any(_reads(word, Path(output)) for word in words):
+            raise SSLREError(f"{output} is an input of this command, and {option} would replace it: name another file")
+
+
+def _reads(word: str, file: Path) -> bool:
+    with suppress(OSError, ValueError):  # Most words name no file.
+        if word == "-":
+            return os.path.samestat(os.fstat(0), file.stat())
+        return file.samefile(word) or (file.resolve().parent.samefile(word) and any(map(file.match, _READ_IN_FOLDERS)))
+    return False
 
 
 def _role_and_column(given: str) -> tuple[str, str]:
