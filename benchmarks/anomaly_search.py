@@ -15,8 +15,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
-from hf_sslre.audit.anomaly.shared import shared_vectors
-from hf_sslre.audit.anomaly.vectors import PARTS, PartVectors
+from hf_sslre.audit.anomaly.representations import Representer, shared_vectors, text_parts
 from hf_sslre.data.reading import read_rows
 
 QUERIES = 4000
@@ -28,8 +27,11 @@ parser.add_argument("--cache", type=Path)
 args = parser.parse_args()
 
 train = list(read_rows(args.train))
-vectors = PartVectors("sentence-transformers/all-MiniLM-L6-v2", [*train, *read_rows(args.test)], args.cache)
-part = {name: vectors.part(name)[: len(train)] for name in PARTS}
+representer = Representer([*train, *read_rows(args.test)], np.arange(len(train)), args.cache)
+names = ["head", "tail", "between", "span", "sentence"]
+embedded = representer.embed("sentence-transformers/all-MiniLM-L6-v2", names)
+part = {name: vectors[: len(train)] for name, vectors in zip(names, embedded, strict=True)}
+between = [text_parts(row)["between"] for row in train]
 queries = np.random.default_rng(0).permutation(len(train))[:QUERIES]
 outlier = [train[i]["relation"] == "Other" for i in queries]
 
@@ -54,12 +56,12 @@ def knn(name, similarities):
 
 near = {name: similarity(matrix) for name, matrix in part.items()}
 ranks = {name: knn(name, matrix) for name, matrix in near.items()}
-report("number of words between the entities", [len(PARTS["between"](train[i]).split()) for i in queries])
+report("number of words between the entities", [len(between[i].split()) for i in queries])
 knn("head minus tail", similarity(part["head"] - part["tail"]))
 knn("sentence, whitened", similarity(PCA(128, whiten=True, random_state=0).fit_transform(part["sentence"])))
 knn("between, whitened", similarity(PCA(128, whiten=True, random_state=0).fit_transform(part["between"])))
 words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\S+", dtype=np.float32)
-knn("between, word TF-IDF", similarity(words.fit_transform(map(PARTS["between"], train))))
+knn("between, word TF-IDF", similarity(words.fit_transform(between)))
 entities = near["head"] + near["tail"]
 ranks["entities"] = knn("head + tail", entities)
 knn("head + tail + span + sentence (improved input)", entities + near["span"] + near["sentence"])

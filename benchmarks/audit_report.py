@@ -9,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hf_sslre.audit.folder import REPORT, write_audit
+from hf_sslre.audit.folder import REPORT, SCORES, SUMMARY, writing_results
 from hf_sslre.audit.report.page import render_report
-from hf_sslre.audit.summary import summarize_audit
-from hf_sslre.audit.verdicts import scored_rows
-from hf_sslre.files import claim_folder
+from hf_sslre.audit.summary import scored_rows, summarize_audit
+from hf_sslre.data.writing import write_rows
 from hf_sslre.selection.evidence import Evidence
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -44,13 +43,17 @@ evidence = Evidence(
     vote=1 - score,
     probability=1 - score,
     entailment=1 - score,
+    stated=score,
+    label_odds=score,
     neighbours=random.integers(args.rows, size=(args.rows, 5)),
     vectors=vectors / np.linalg.norm(vectors, axis=1, keepdims=True),
 )
 
 start = time.perf_counter()
-folder = claim_folder(args.folder)
+folder = args.folder
 summary = summarize_audit(rows, evidence, label_free=False)
-write_audit(folder, scored_rows(rows, evidence), summary, render_report(rows, evidence, summary, "synthetic", folder))
+with writing_results(folder, SUMMARY, summary) as staging:
+    write_rows(scored_rows(rows, evidence), staging / SCORES)
+    (staging / REPORT).write_bytes(render_report(rows, evidence, summary, "synthetic", folder).encode())
 size = (folder / REPORT).stat().st_size / 1e6
 print(f"{args.rows:,} rows: {time.perf_counter() - start:.1f} s; the report has {size:.1f} MB")

@@ -1,4 +1,4 @@
-"""Audit a file, take the suggestion for each flagged row, and train on the result.
+"""Audit a file, remove the flagged labels, and train on the result.
 
 python examples/audit_then_retrain.py train.jsonl my-model
 """
@@ -19,9 +19,9 @@ def main(argv: list[str] | None = None) -> None:
     for row in audited.sort("noise_score", reverse=True).take(5):
         print(f"{row['noise_score']:.2f}  {row['relation']} -> {row['suggested']}  {row['text']}")
 
-    # `suggested` is the given label wherever the row is not flagged.
-    corrected = audited.remove_columns("relation").rename_column("suggested", "relation")
-    args = SSLRETrainingArguments(options.output, method="supervised")
+    # A flagged row loses its label, and training still learns from its text.
+    corrected = [row | {"relation": None} if row["flagged"] else row for row in audited]
+    args = SSLRETrainingArguments(options.output)
     trainer = SSLRETrainer(options.encoder, args, train_dataset=corrected)
     trainer.train()
     trainer.save_model()

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from hf_sslre.audit.folder import write_audit
+from hf_sslre.audit.folder import REPORT, SCORES, SUMMARY, writing_results
 from hf_sslre.audit.report.page import render_report
-from hf_sslre.audit.summary import summarize_audit
-from hf_sslre.audit.verdicts import scored_rows
+from hf_sslre.audit.summary import scored_rows, summarize_audit
 from hf_sslre.data.rows import labels_of
+from hf_sslre.data.writing import write_rows
 from hf_sslre.selection.evidence import Evidence
 
 
@@ -68,8 +68,9 @@ def make_evidence(rows, corrections, too_small=()):
 
 def store_audit(folder, rows, evidence):
     summary = summarize_audit(rows, evidence, label_free=False)
-    report = render_report(rows, evidence, summary, "rows.jsonl", folder.relative_to(folder.parent))
-    write_audit(folder, scored_rows(rows, evidence), summary, report)
+    with writing_results(folder, SUMMARY, summary) as staging:
+        write_rows(scored_rows(rows, evidence), staging / SCORES)
+        (staging / REPORT).write_bytes(render_report(rows, evidence, summary, "rows.jsonl", folder).encode())
     return folder
 
 

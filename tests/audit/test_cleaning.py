@@ -43,7 +43,8 @@ def edit(path, **changes):
 @pytest.mark.parametrize(
     ("options", "changes", "dropped"),
     [
-        ([], {2: "NA", 3: "lives_in", 5: "born_in"}, []),
+        ([], {2: None, 3: "lives_in", 5: None}, []),
+        (["--flagged", "relabel"], {2: "NA", 3: "lives_in", 5: "born_in"}, []),
         (["--flagged", "unlabel"], {2: None, 3: "lives_in", 5: None}, []),
         (["--flagged", "drop"], {3: "lives_in"}, [2, 5]),
         (["--flagged", "keep"], {}, []),
@@ -70,6 +71,16 @@ def test_decisions_come_before_flags(audit):
 
 
 KEEP = {"row": 1, "label": "born_in", "action": "keep"}
+
+
+def test_several_files_of_decisions_are_merged_unless_they_conflict(audit, capsys):
+    first, second = audit / "decisions.json", shutil.copy(audit / "decisions.json", audit / "second.json")
+    edit(second, decisions=[KEEP | {"row": 2}, KEEP | {"row": 8, "action": "relabel", "relation": "owns"}])
+    result = relations(clean(audit, "--decisions", first, "--decisions", second))
+    assert (result[1], result[8]) == ("lives_in", "owns")
+    edit(second, decisions=[KEEP])
+    assert main(["clean", str(audit), "--decisions", str(first), "--decisions", str(second)]) == 1
+    assert f"{second}: decision 1: field 'row': 1 already has another decision, in {first}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

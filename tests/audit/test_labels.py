@@ -1,19 +1,24 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from audit_samples import SMALL_ROWS, rows_with_outliers, small_evidence
 from datasets import Dataset
 from sklearn.metrics import roc_auc_score
 
-from hf_sslre import audit_labels
+from hf_sslre import SSLREError, audit_labels
+from hf_sslre.audit.cleaning import clean_rows
 from hf_sslre.cli.main import main
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.writing import write_rows
 
+JUDGE = "hf_sslre.training.judging.judge_labels"
+
 
 @pytest.fixture
 def given_evidence(monkeypatch):
-    monkeypatch.setattr("hf_sslre.training.judging.judge_labels", lambda rows, **options: small_evidence())
+    monkeypatch.setattr(JUDGE, lambda rows, **options: small_evidence())
 
 
 def test_a_trained_model_finds_planted_errors(sample_rows, tiny_model, tmp_path, capsys):
@@ -52,6 +57,39 @@ def test_only_the_first_process_writes(given_evidence, tmp_path, monkeypatch):
     monkeypatch.setenv("RANK", "1")
     assert sum(audit_labels(SMALL_ROWS, output=tmp_path / "audit")["flagged"]) == 3
     assert not (tmp_path / "audit").exists()
+
+
+def test_no_file_holds_an_absolute_path(given_evidence, tmp_path):
+    write_rows(SMALL_ROWS, tmp_path / "rows.jsonl")
+    audit_labels(tmp_path / "rows.jsonl", output=tmp_path / "audit")
+    files = list((tmp_path / "audit").iterdir())
+    assert len(files) == 3
+    assert not any(tmp_path.name in file.read_text(encoding="utf-8") for file in files)
+
+
+@pytest.mark.parametrize("earlier_audit", [False, True])
+@pytest.mark.parametrize("name", ["scores.jsonl", "summary.json", "report.html"])
+def test_overwrite_refuses_a_users_file_before_judging(name, earlier_audit, given_evidence, tmp_path, monkeypatch):
+    if earlier_audit:
+        audit_labels(SMALL_ROWS, output=tmp_path)
+    (tmp_path / name).write_text('{"mine": 1}')
+    monkeypatch.setattr(JUDGE, lambda rows, **options: pytest.fail("the long work began"))
+    with pytest.raises(SSLREError, match="would be replaced"):
+        audit_labels(SMALL_ROWS, output=tmp_path, overwrite=True)
+    assert (tmp_path / name).read_text() == '{"mine": 1}'
+
+
+def test_overwrite_replaces_an_audit_of_any_release_and_keeps_other_files(given_evidence, tmp_path):
+    audit = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "format1" / "audit", tmp_path / "audit")
+    for _ in range(2):
+        audit_labels(SMALL_ROWS, output=audit, overwrite=True)
+    assert {file.name for file in audit.iterdir()} == {"decisions.json", "report.html", "scores.jsonl", "summary.json"}
+
+
+def test_a_users_column_named_like_ours_comes_back(given_evidence, tmp_path):
+    rows = [row | {"flagged": "mine"} for row in SMALL_ROWS]
+    assert set(audit_labels(rows, output=tmp_path)["original_flagged"]) == {"mine"}
+    assert [row["flagged"] for row in clean_rows(tmp_path)] == ["mine"] * 8
 
 
 def test_label_free_audit_then_clean(tmp_path, capsys):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_sslre.audit.cleaning import clean_rows
-from hf_sslre.audit.report import content
+from hf_sslre.audit.report import page as content
 
 MARKUP = "</script><script>window.ran = 1</script><img src=x onerror='window.ran = 1'><!-- $style =SUM(A1) 😀 "
 ROWS = [*rows_with_outliers()[:96], make_row("Zoë", " met ", "<b>Bo</b>", "<i>__proto__", before=MARKUP)]
@@ -101,7 +101,7 @@ def test_decisions_survive_a_reload_and_reach_the_cleaned_rows(page, audit, tmp_
     download.value.save_as(tmp_path / "decisions.json")
     assert page.inner_text("#command").startswith("hf-sslre clean 'my audit' --decisions")
     assert len(json.loads((tmp_path / "decisions.json").read_text())["decisions"]) == 6
-    cleaned = [row["relation"] for row in clean_rows(audit, tmp_path / "decisions.json")]
+    cleaned = [row["relation"] for row in clean_rows(audit, [tmp_path / "decisions.json"])]
     assert cleaned[:5] == ["born_in", "lives_in", "works_for", None, "born_in"]
     assert (len(cleaned), cleaned[-1]) == (96, "NA")
 

@@ -1,8 +1,7 @@
 import numpy as np
 from audit_samples import SMALL_ROWS, make_evidence, small_evidence
 
-from hf_sslre.audit.summary import fingerprint, format_summary, summarize_audit
-from hf_sslre.audit.verdicts import scored_rows
+from hf_sslre.audit.summary import fingerprint, format_summary, scored_rows, summarize_audit
 
 
 def test_verdicts_on_single_several_and_no_labels():
@@ -31,11 +30,6 @@ def test_no_estimate_when_nothing_can_be_judged():
     summary = summarize_audit(SMALL_ROWS[:2], make_evidence(SMALL_ROWS[:2], {}, ["born_in"]), label_free=False)
     assert summary["noise_rate"] is None
     assert "No relation has enough rows" in format_summary(summary)
-
-
-def test_replacing_an_input_column_is_said(caplog):
-    list(scored_rows([row | {"flagged": "mine"} for row in SMALL_ROWS], small_evidence()))
-    assert "replace these columns of the input: flagged" in caplog.text
 
 
 def test_the_fingerprint_follows_order_and_labels_only():

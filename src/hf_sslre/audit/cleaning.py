@@ -2,47 +2,95 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
-from hf_sslre.audit.decisions import Decision, load_decisions
-from hf_sslre.audit.folder import read_audit
-from hf_sslre.audit.verdicts import COLUMNS, NO_LABEL, relation_from
-from hf_sslre.data.rows import Row, labels_of
+from hf_sslre.audit.folder import SCORES, SUMMARY, load_versioned
+from hf_sslre.audit.summary import COLUMNS, NO_LABEL, fingerprint, relation_from
+from hf_sslre.data.reading import read_rows
+from hf_sslre.data.rows import FieldError, Row, brief, checked_relation, labels_of
+from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
 
 logger = logging.getLogger(__name__)
 
-_KEEP = Decision("keep")
+ACTIONS = ("relabel", "unlabel", "drop", "keep")
+Decision = tuple[str, ...]  # An action, followed by the new labels for "relabel".
 
 
-def clean_rows(audit: StrPath, decisions: StrPath | None = None, flagged: str | None = None) -> list[Row]:
-    """The audit's rows, corrected. A changed row keeps its former label in `original_relation`.
-
-    `flagged` is the action for flagged labels without a decision: by default "keep" if there are decisions, and
-    otherwise "relabel".
-    """
-    rows, summary = read_audit(audit)
-    decided = {} if decisions is None else load_decisions(decisions, rows)
-    action = flagged or ("relabel" if decisions is None else "keep")
+def clean_rows(audit: StrPath, decisions: Iterable[StrPath] = (), flagged: str | None = None) -> list[Row]:
+    """The audit's rows, corrected. `flagged` is the action for flagged labels that have no decision."""
+    if not Path(audit, SUMMARY).is_file():
+        raise SSLREError(f"{audit} is not a finished audit: name the folder that `hf-sslre audit --output` wrote")
+    negative_label = load_versioned(Path(audit, SUMMARY)).get("negative_label")
+    rows = list(read_rows(Path(audit, SCORES)))
+    decided = load_decisions(decisions, rows)
+    # Suggestions are often wrong where the noise is systematic, so none is taken unasked.
+    action = flagged or ("keep" if decisions else "unlabel")
     cleaned = []
     outcomes: Counter[str] = Counter()
     for index, row in enumerate(rows):
-        outcome, result = _apply(row, _automatic(row, action) | decided.get(index, {}), summary.get("negative_label"))
+        try:
+            outcome, result = _apply(row, _automatic(row, action) | decided.get(index, {}), negative_label)
+        except SSLREError as error:
+            raise SSLREError(f"{Path(audit, SCORES)}: row {index + 1}: {error}") from None
         outcomes[outcome] += 1
         if outcome != "dropped":
-            cleaned.append({name: value for name, value in result.items() if name not in COLUMNS})
-    told = (f"{outcomes[name]:,} {name}" for name in ("unchanged", "relabelled", "left without a label", "dropped"))
-    logger.info("%s rows: %s", f"{len(rows):,}", ", ".join(told))
+            own = {name: result.pop(f"original_{name}") for name in COLUMNS if f"original_{name}" in result}
+            cleaned.append({name: value for name, value in result.items() if name not in COLUMNS} | own)
+    counts = (f"{outcomes[name]:,} {name}" for name in ("unchanged", "relabelled", "left without a label", "dropped"))
+    logger.info("%s rows: %s", f"{len(rows):,}", ", ".join(counts))
     return cleaned
 
 
+def load_decisions(paths: Iterable[StrPath], rows: list[Row]) -> dict[int, dict[str, Decision]]:
+    """The files' decisions merged: by row index, then by the label decided on."""
+    decisions: dict[int, dict[str, Decision]] = {}
+    origins: dict[tuple[int, str], StrPath] = {}
+    for path in paths:
+        stored = load_versioned(path)
+        if not isinstance(stored.get("decisions"), list):
+            raise SSLREError(f"{path}: field 'decisions' is missing: give the file that the report's button downloads")
+        if stored.get("fingerprint") != fingerprint(rows):
+            raise SSLREError(f"{path} was made for other rows than this audit's, or the rows were edited or reordered")
+        for number, given in enumerate(stored["decisions"], 1):
+            try:
+                index, label, decision = _parse_decision(given, rows)
+                origin = origins.setdefault((index, label), path)
+                if decisions.setdefault(index, {}).setdefault(label, decision) != decision:
+                    raise FieldError("row", f"{index + 1} already has another decision, in {origin}")
+            except SSLREError as error:
+                raise SSLREError(f"{path}: decision {number}: {error}") from None
+    return decisions
+
+
+def _parse_decision(given: Any, rows: list[Row]) -> tuple[int, str, Decision]:
+    if not isinstance(given, dict):
+        raise SSLREError(f"expected an object with row, label and action, not {brief(given)}")
+    number, action, relation = given.get("row"), given.get("action"), given.get("relation")
+    if type(number) is not int or not 1 <= number <= len(rows):
+        raise FieldError("row", f"expected a number from 1 to {len(rows)}, not {brief(number)}")
+    label = given.get("label") or NO_LABEL
+    if label not in (labels_of(rows[number - 1]) or [NO_LABEL]):
+        raise FieldError("label", f"row {number} has {brief(labels_of(rows[number - 1]))}, not {brief(label)}")
+    if action not in ACTIONS:
+        raise FieldError("action", f"expected one of {', '.join(ACTIONS)}, not {brief(action)}")
+    if action != "relabel":
+        return number - 1, label, (action,)
+    if not isinstance(relation, str) or not relation.strip():
+        raise FieldError("relation", f"expected the new label, not {brief(relation)}")
+    return number - 1, label, (action, relation.strip())
+
+
 def _automatic(row: Row, action: str) -> dict[str, Decision]:
-    if not row["flagged"]:
-        return {}
-    given, suggested = labels_of(row) or [NO_LABEL], labels_of({"relation": row["suggested"]})
-    wrong = [label for label in given if label not in suggested]
-    if not wrong:  # flagged with nothing better to suggest, as in a label-free audit
-        return dict.fromkeys(given, Decision("unlabel" if action == "relabel" else action))
-    return dict.fromkeys(wrong, Decision(action, tuple(label for label in suggested if label not in given)))
+    if not isinstance(row.get("flagged"), bool):
+        raise FieldError("flagged", f"expected true or false, not {brief(row.get('flagged'))}")
+    given = labels_of(row) or [NO_LABEL]
+    suggested = labels_of({"relation": checked_relation(row.get("suggested"), "suggested")})
+    wrong = [label for label in given if label not in suggested] or given  # A label-free audit suggests nothing.
+    new = [label for label in suggested if label not in given and action == "relabel"]
+    return dict.fromkeys(wrong, (action, *new)) if row["flagged"] else {}
 
 
 def _apply(row: Row, decisions: dict[str, Decision], negative_label: str | None) -> tuple[str, Row]:
@@ -50,9 +98,9 @@ def _apply(row: Row, decisions: dict[str, Decision], negative_label: str | None)
     given = labels_of(row) or [NO_LABEL]
     labels: list[str] = []
     for label in given:
-        decision = decisions.get(label, _KEEP)
-        labels += {"keep": (label,), "relabel": decision.labels}.get(decision.action, ())
-    if not labels and any(decision.action == "drop" for decision in decisions.values()):
+        action, *new = decisions.get(label, ("keep",))
+        labels += [label] if action == "keep" else new
+    if not labels and ("drop",) in decisions.values():
         return "dropped", row
     if (labels or [NO_LABEL]) == given:
         return "unchanged", row

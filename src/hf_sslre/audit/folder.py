@@ -1,46 +1,37 @@
-"""An audit on disk: scores.jsonl, summary.json and report.html."""
+"""The folder of an audit or a study: its files, and a JSON manifest that lists their checksums."""
 
+import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.data.reading import read_rows
 from hf_sslre.data.reading.json_objects import load_object
-from hf_sslre.data.rows import FieldError, Row, brief, checked_relation
-from hf_sslre.data.writing import write_rows
 from hf_sslre.errors import SSLREError
-from hf_sslre.files import StrPath, atomic_path
+from hf_sslre.files import StrPath, atomic_files, check_replaceable, claim_folder
 
 FORMAT_VERSION = 1
 SCORES, SUMMARY, REPORT = "scores.jsonl", "summary.json", "report.html"
+_KEY_OF_MANIFEST = {SUMMARY: "fingerprint", "study.json": "all_pairs"}
 
 
-def write_audit(folder: Path, rows: Iterable[Row], summary: dict[str, Any], report: str) -> None:
-    """The summary comes last: a folder that has one is complete."""
-    (folder / SUMMARY).unlink(missing_ok=True)
-    write_rows(rows, folder / SCORES, overwrite=True)
-    stored = json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=1) + "\n"
-    for name, text in [(REPORT, report), (SUMMARY, stored)]:
-        with atomic_path(folder / name) as draft:
-            draft.write_text(text, encoding="utf-8", newline="\n")
+@contextmanager
+def claim_results(path: StrPath, overwrite: bool, manifest: str, names: Collection[str]) -> Iterator[Path]:
+    """Lock the folder, and refuse before the long work if a file in the way is not an earlier run's."""
+    with claim_folder(path, overwrite) as folder:
+        check_replaceable(folder, [manifest, *names], _written_earlier(folder / manifest))
+        yield folder
 
 
-def read_audit(folder: StrPath) -> tuple[list[Row], dict[str, Any]]:
-    """The scored rows and the summary."""
-    if not (Path(folder) / SUMMARY).is_file():
-        raise SSLREError(f"{folder} is not a finished audit: name the folder that `hf-sslre audit --output` wrote")
-    summary = load_versioned(Path(folder) / SUMMARY)
-    scores = Path(folder) / SCORES
-    rows = list(read_rows(scores))
-    for number, row in enumerate(rows, 1):
-        try:
-            if not isinstance(row.get("flagged"), bool):
-                raise FieldError("flagged", f"expected true or false, not {brief(row.get('flagged'))}")
-            row["suggested"] = checked_relation(row.get("suggested"), "suggested")
-        except SSLREError as error:
-            raise SSLREError(f"{scores}: row {number}: {error}") from None
-    return rows, summary
+@contextmanager
+def writing_results(folder: Path, manifest: str, content: dict[str, Any]) -> Iterator[Path]:
+    """Yield a place for the files. The manifest comes last, so a folder that has one is complete."""
+    with atomic_files(folder, manifest, _written_earlier(folder / manifest)) as staging:
+        yield staging
+        checksums = {file.name: _checksum(file) for file in sorted(staging.iterdir())}
+        stored = {"format_version": FORMAT_VERSION, **content, "files": checksums}
+        (staging / manifest).write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
 
 
 def load_versioned(path: StrPath) -> dict[str, Any]:
@@ -51,3 +42,17 @@ def load_versioned(path: StrPath) -> dict[str, Any]:
     if version > FORMAT_VERSION:
         raise SSLREError(f"{path} has format version {version} and this hf_sslre reads {FORMAT_VERSION}: upgrade it")
     return stored
+
+
+def _written_earlier(manifest: Path) -> Callable[[Path], bool]:
+    """A file that was edited since is the user's. Version 0.3.0 stored no checksums."""
+    with suppress(SSLREError):
+        if _KEY_OF_MANIFEST[manifest.name] in (stored := load_versioned(manifest)):
+            checksums = stored.get("files")
+            return lambda file: file == manifest or not checksums or checksums.get(file.name) == _checksum(file)
+    return lambda file: False
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -4,20 +4,19 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hf_sslre.audit.anomaly.choices import LabelFree
-from hf_sslre.audit.folder import write_audit
+from hf_sslre.audit.folder import REPORT, SCORES, SUMMARY, claim_results, writing_results
 from hf_sslre.audit.report.page import render_report
-from hf_sslre.audit.summary import summarize_audit
-from hf_sslre.audit.verdicts import scored_rows
+from hf_sslre.audit.summary import scored_rows, summarize_audit
 from hf_sslre.data.descriptions import load_descriptions
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row, labels_of
+from hf_sslre.data.writing import write_rows
 from hf_sslre.errors import SSLREError
-from hf_sslre.files import StrPath, claim_folder
+from hf_sslre.files import StrPath
 from hf_sslre.launch import is_first
 
 if TYPE_CHECKING:
@@ -26,8 +25,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Audit:
+class Audit(NamedTuple):
     rows: list[Row]
     summary: dict[str, Any]
 
@@ -75,15 +73,13 @@ def run_audit(
         raise SSLREError("a trained model brings its own encoder: give one or the other")
     sentences = None if descriptions is None else load_descriptions(descriptions)
     rows = list(read_rows(source, negative_label=negative_label, **reading))
-    if not rows:
-        raise SSLREError("there are no rows to audit")
-    with claim_folder(output, overwrite) if output is not None and is_first() else nullcontext() as folder:
+    writes = output is not None and is_first()
+    with claim_results(output or "", overwrite, SUMMARY, [SCORES, REPORT]) if writes else nullcontext() as folder:
         if label_free:
             from hf_sslre.audit.anomaly.label_free import judge_rows
 
-            evidence = judge_rows(
-                rows, LabelFree() if label_free is True else label_free, encoder, negative_label, seed
-            )
+            settings = LabelFree() if label_free is True else label_free
+            evidence = judge_rows(rows, settings, encoder, negative_label, seed)
         else:
             from hf_sslre.training.judging import judge_labels
 
@@ -97,5 +93,7 @@ def run_audit(
         audit = Audit(list(scored_rows(rows, evidence)), summary)
         if folder is not None:
             title = Path(source).name if isinstance(source, str | os.PathLike) and source != "-" else ""
-            write_audit(folder, audit.rows, summary, render_report(rows, evidence, summary, title, folder))
+            with writing_results(folder, SUMMARY, summary) as staging:
+                write_rows(audit.rows, staging / SCORES)
+                (staging / REPORT).write_bytes(render_report(rows, evidence, summary, title, folder).encode())
         return audit

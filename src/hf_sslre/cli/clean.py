@@ -8,11 +8,11 @@ from hf_sslre.data.writing import write_rows
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("audit", metavar="AUDIT", help="the folder that `hf-sslre audit` wrote")
-    parser.add_argument("--decisions", metavar="FILE", help="the decisions downloaded from report.html")
+    parser.add_argument("--decisions", action="append", default=[], metavar="FILE", help="from the report; repeatable")
     parser.add_argument(
         "--flagged",
         choices=("relabel", "unlabel", "drop", "keep"),
-        help="what to do with flagged rows that have no decision (default: relabel, or keep with --decisions)",
+        help="what to do with flagged rows that have no decision (default: unlabel, or keep with --decisions)",
     )
     options.add_output_options(parser)
 

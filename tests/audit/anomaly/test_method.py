@@ -8,11 +8,9 @@ from scipy import sparse
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import roc_auc_score
 
-from hf_sslre.audit.anomaly import autoencoders, detectors
+from hf_sslre.audit.anomaly import autoencoders, detectors, representations
 from hf_sslre.audit.anomaly.choices import AUTOENCODERS, DETECTORS, TERMS, Representation
-from hf_sslre.audit.anomaly.representations import Representer, sample_to_fit
-from hf_sslre.audit.anomaly.shared import shared_vectors
-from hf_sslre.audit.anomaly.vectors import PARTS, PartVectors
+from hf_sslre.audit.anomaly.representations import Representer, sample_to_fit, shared_vectors, text_parts
 from hf_sslre.errors import SSLREError
 
 pytest.importorskip("pyod")
@@ -58,15 +56,14 @@ def test_sparse_shortcut_equals_pyod_in_any_chunks(name, cloud, monkeypatch):
 def test_parts_when_the_tail_comes_first_or_spans_nest():
     row = make_row("Ada", " founded ", "Acme Labs", None, before="Then ")
     row["h"], row["t"] = row["t"], row["h"]
-    assert [part(row) for part in PARTS.values()] == [
-        "Acme Labs",
-        "Ada",
-        "founded",
-        "Ada founded Acme Labs",
-        row["text"],
-    ]
+    assert text_parts(row) == {
+        "head": "Acme Labs",
+        "tail": "Ada",
+        "between": "founded",
+        "span": "Ada founded Acme Labs",
+    }
     row["t"] = {"name": "Acme", "pos": [17, 21]}
-    assert (PARTS["between"](row), PARTS["span"](row)) == ("", "Acme Labs")
+    assert (text_parts(row)["between"], text_parts(row)["span"]) == ("", "Acme Labs")
 
 
 def test_the_twelve_term_representations_differ_and_expose_odd_rows(representer):
@@ -94,11 +91,10 @@ def test_scored_rows_teach_nothing(kind, tiny_encoder):
     assert abs(alone - beside).max() < 0.01
 
 
-def test_vectors_come_from_the_cache(tiny_encoder, tmp_path):
-    first = PartVectors(str(tiny_encoder), ROWS, tmp_path).part("head")
-    again = PartVectors(str(tiny_encoder), ROWS, tmp_path)
-    assert np.array_equal(again.part("head"), first)
-    assert "_model" not in vars(again)
+def test_vectors_come_from_the_cache(tiny_encoder, tmp_path, monkeypatch):
+    first = Representer(ROWS, EVERY, tmp_path).embed(str(tiny_encoder), ["head"])
+    monkeypatch.setattr(representations, "_load_encoder", lambda name: pytest.fail("the encoder was loaded"))
+    assert np.array_equal(Representer(ROWS, EVERY, tmp_path).embed(str(tiny_encoder), ["head"]), first)
 
 
 def test_the_adversary_pulls_codes_towards_the_real_ones(cloud):
@@ -136,6 +132,6 @@ def test_bad_choices_are_named(tiny_encoder, tmp_path):
     with pytest.raises(SSLREError, match="at least 30 rows"):
         sample_to_fit(29, 100)
     with pytest.raises(SSLREError, match="cannot load the encoder"):
-        PartVectors(str(tmp_path), ROWS).part("head")
+        Representer(ROWS, EVERY).embed(str(tmp_path), ["head"])
     with pytest.raises(SSLREError, match="no row of Other to fit on"):
         Representer(ROWS, EVERY[:96]).features(Representation("ae-per-relation", str(tiny_encoder), epochs=1), 0)

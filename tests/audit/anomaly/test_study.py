@@ -1,9 +1,10 @@
 import json
+from pathlib import Path
 
 import pytest
 from audit_samples import rows_with_outliers
 
-from hf_sslre.audit.anomaly import runs
+from hf_sslre.audit.anomaly import study as runs
 from hf_sslre.audit.anomaly.significance import compare_means, compare_ranks
 from hf_sslre.audit.anomaly.study import StudyPlan
 from hf_sslre.cli.main import main
@@ -63,9 +64,11 @@ def test_three_experiments(study, tiny_encoder, tmp_path, capsys, monkeypatch):
     assert [len(group["aucs"]) for group in result["real_rows"]["groups"]] == [4, 4]
     assert (tmp_path / "study" / "roc.png").read_bytes().startswith(b"\x89PNG")
     assert capsys.readouterr().out == (tmp_path / "study" / "study.md").read_text(encoding="utf-8")
+    files = filter(Path.is_file, (tmp_path / "study").rglob("*"))
+    assert not any(str(Path(tiny_encoder).parent).encode() in file.read_bytes() for file in files)
 
 
-def test_a_stopped_study_resumes(study, monkeypatch, capsys):
+def test_a_stopped_study_resumes(study, tmp_path, monkeypatch, capsys):
     real, calls = runs.outlier_scores, []
 
     def stop_at_third(name, *arguments):
@@ -82,6 +85,9 @@ def test_a_stopped_study_resumes(study, monkeypatch, capsys):
     assert "| count-char-1 + knn | 1.000 |" in capsys.readouterr().out
     assert study(grid) == 1
     assert study(grid, "--overwrite") == 0
+    (tmp_path / "study" / "study.md").write_text("my notes")
+    assert study(grid, "pca", "--overwrite") == 1
+    assert (tmp_path / "study" / "study.md").read_text() == "my notes"
     assert len(calls) == 6
 
 
@@ -92,6 +98,7 @@ def test_a_stopped_study_resumes(study, monkeypatch, capsys):
         ("--outlier-column noisy", "row 1: field 'noisy'"),
         ("--outlier-label Other --representations ae-per-relation", "give the outliers away"),
         ("--outlier-label Other --detectors svm", "unknown detector 'svm'"),
+        ("--outlier-label Other --encoders /a/model /b/model", "have the same name"),
         ("--outlier-label Other --replications 1", "at least 2"),
     ],
 )

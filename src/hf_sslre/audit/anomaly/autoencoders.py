@@ -49,38 +49,24 @@ def train_encoder(rows: torch.Tensor, epochs: int, real_codes: torch.Tensor | No
     """Learn to rebuild the rows. With `real_codes`, also learn to make codes that pass for those."""
     encoder = nn.Sequential(nn.Linear(rows.shape[1], WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU())
     decoder = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, rows.shape[1]))
-    optimizer = _adam(nn.Sequential(encoder, decoder))
-    adversary = None if real_codes is None else _Adversary(real_codes)
+    optimizer = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], LEARNING_RATE, fused=True)
+    if real_codes is not None:
+        discriminator = nn.Sequential(nn.Linear(WIDTH, 256), nn.LeakyReLU(0.2), nn.Linear(256, 1))
+        discriminator_optimizer = torch.optim.Adam(discriminator.parameters(), LEARNING_RATE, fused=True)
     for _ in range(epochs):
         for batch in rows[torch.randperm(len(rows))].split(BATCH_SIZE):
             codes = encoder(batch)
             loss = functional.mse_loss(decoder(codes), batch)
-            if adversary is not None:
-                adversary.learn(codes.detach())
-                loss = loss + ADVERSARIAL_WEIGHT * adversary.loss(codes, as_real=True)
+            if real_codes is not None:
+                real = discriminator(real_codes[torch.randint(len(real_codes), (len(codes),))])
+                _step(discriminator_optimizer, _bce(real, 1) + _bce(discriminator(codes.detach()), 0))
+                loss = loss + ADVERSARIAL_WEIGHT * _bce(discriminator(codes), 1)
             _step(optimizer, loss)
     return encoder
 
 
-class _Adversary:
-    """Tells real codes from the encoder's."""
-
-    def __init__(self, real_codes: torch.Tensor) -> None:
-        self.real_codes = real_codes
-        self.network = nn.Sequential(nn.Linear(WIDTH, 256), nn.LeakyReLU(0.2), nn.Linear(256, 1))
-        self.optimizer = _adam(self.network)
-
-    def learn(self, codes: torch.Tensor) -> None:
-        real = self.real_codes[torch.randint(len(self.real_codes), (len(codes),))]
-        _step(self.optimizer, self.loss(real, as_real=True) + self.loss(codes, as_real=False))
-
-    def loss(self, codes: torch.Tensor, as_real: bool) -> torch.Tensor:
-        logits = self.network(codes)
-        return functional.binary_cross_entropy_with_logits(logits, torch.full_like(logits, as_real))
-
-
-def _adam(module: nn.Module) -> torch.optim.Optimizer:
-    return torch.optim.Adam(module.parameters(), lr=LEARNING_RATE, fused=True)
+def _bce(logits: torch.Tensor, target: int) -> torch.Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, torch.full_like(logits, target))
 
 
 def _step(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> None:

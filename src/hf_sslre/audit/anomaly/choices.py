@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 from hf_sslre.errors import SSLREError
 
@@ -22,6 +23,11 @@ INPUTS = {"original": ("sentence",), "improved": ("head", "tail", "span", "sente
 
 DETECTORS = ("lof", "knn", "sod", "pca", "vae", "iforest", "loda")
 RANDOM_DETECTORS = ("vae", "iforest", "loda")
+
+
+def shown_name(encoder: str) -> str:
+    """Results are passed on, so they hold no absolute path."""
+    return Path(encoder).name if Path(encoder).is_absolute() else encoder
 
 
 def check_choice(what: str, value: str, known: Collection[str]) -> None:
@@ -50,7 +56,7 @@ class Representation:
         return self.kind in AUTOENCODERS
 
     def __str__(self) -> str:
-        return self.kind if self.kind in TERMS else f"{self.kind} ({self.encoder})"
+        return self.kind if self.kind in TERMS else f"{self.kind} ({shown_name(self.encoder)})"
 
 
 @dataclass(frozen=True)
@@ -64,8 +70,7 @@ class LabelFree:
     cache_dir: str | None = None  # for the pretrained vectors
 
     def __post_init__(self) -> None:
-        check_choice("representation", self.representation, REPRESENTATIONS)
-        check_choice("input", self.input, INPUTS)
+        Representation(self.representation, input=self.input)  # Checks both names.
         check_choice("detector", self.detector, DETECTORS)
         if not 0 < self.flag_share < 1:
             raise SSLREError(f"the share to flag lies between 0 and 1, such as 0.1, not {self.flag_share}")

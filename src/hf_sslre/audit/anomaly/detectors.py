@@ -12,11 +12,10 @@ from scipy.sparse import issparse
 from sklearn import config_context
 from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 
+from hf_sslre.audit.anomaly.choices import RANDOM_DETECTORS
 from hf_sslre.errors import import_extra
 
 CHUNK_ROWS = 4_000
-
-_CLASSES = {"lof": "LOF", "knn": "KNN", "sod": "SOD", "pca": "PCA", "vae": "VAE", "iforest": "IForest", "loda": "LODA"}
 
 
 def outlier_scores(name: str, features: Any, fitted: np.ndarray, scored: np.ndarray, seed: int) -> np.ndarray:
@@ -42,13 +41,9 @@ def outlier_scores(name: str, features: Any, fitted: np.ndarray, scored: np.ndar
 
 
 def _pyod(name: str, seed: int) -> Any:
-    options: dict[str, dict[str, Any]] = {
-        "pca": {"random_state": 0},
-        "iforest": {"random_state": seed},
-        "loda": {"random_state": seed},
-        "vae": {"random_state": seed, "verbose": 0},
-    }
-    return getattr(import_extra(f"pyod.models.{name}", "anomaly"), _CLASSES[name])(**options.get(name, {}))
+    options = {"random_state": seed} if name in RANDOM_DETECTORS else {"random_state": 0} if name == "pca" else {}
+    detector = getattr(import_extra(f"pyod.models.{name}", "anomaly"), "IForest" if name == "iforest" else name.upper())
+    return detector(**options, **({"verbose": 0} if name == "vae" else {}))
 
 
 def _fit_sparse(name: str, features: Any) -> tuple[np.ndarray, Any]:

@@ -1,22 +1,21 @@
 """Evidence from how unusual a row is, whatever its label."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from hf_sslre.audit.anomaly.choices import DEFAULT_ENCODER, FIT_ROWS, LabelFree, Representation
 from hf_sslre.audit.anomaly.detectors import outlier_scores
 from hf_sslre.audit.anomaly.representations import Representer, sample_to_fit
-from hf_sslre.audit.verdicts import NO_LABEL
+from hf_sslre.audit.summary import NO_LABEL
 from hf_sslre.data.rows import Row, find_negative_label, labels_of, mention_key
+from hf_sslre.distributed import all_reduce
 from hf_sslre.errors import import_extra
 from hf_sslre.selection.evidence import Evidence
+from hf_sslre.selection.neighbours import nearest
 
 NEIGHBOURS = 5
 VECTOR_WIDTH = 128
@@ -35,16 +34,19 @@ def judge_rows(
     first_entry = np.unique(mention, return_index=True)[1]
 
     fitted = sample_to_fit(len(mentions), FIT_ROWS)
-    cache_dir = Path(settings.cache_dir) if settings.cache_dir else None
-    representer = Representer([rows[entries[entry][0]] for entry in first_entry], fitted, cache_dir)
+    representer = Representer([rows[entries[entry][0]] for entry in first_entry], fitted, settings.cache_dir)
     representation = Representation(settings.representation, encoder or DEFAULT_ENCODER, settings.input)
     features = representer.features(representation, seed)
     scores = outlier_scores(settings.detector, features, fitted, np.arange(len(mentions)), seed)
     noise_score = ((rankdata(scores, method="min") - 1) / len(scores))[mention]
 
-    vectors = _narrowed(features, fitted)
+    directions = randomized_svd(features[fitted], VECTOR_WIDTH, n_iter=2, random_state=0)[2]
+    vectors = normalize(features @ directions.T).astype(np.float32)
+    neighbours = np.zeros((len(vectors), NEIGHBOURS), dtype=np.int64)
+    for chunk, _, found in nearest(vectors, NEIGHBOURS):
+        neighbours[chunk] = np.where(found < 0, -1, first_entry[found])
     given = np.array([ids[label] for _, label in entries])
-    not_asked = np.full(len(entries), np.nan)
+    absent = ("vote", "probability", "entailment", "stated", "label_odds")
     return Evidence(
         labels=list(ids),
         negative_label=negative_label,
@@ -54,24 +56,8 @@ def judge_rows(
         flagged=noise_score >= 1 - settings.flag_share,
         suggested=given,
         target=given,
-        vote=not_asked,
-        probability=not_asked,
-        entailment=not_asked,
-        stated=not_asked,
-        label_odds=not_asked,
-        neighbours=first_entry[_neighbours(vectors, fitted)][mention],
+        neighbours=all_reduce(neighbours)[mention],
         vectors=vectors[mention],
         too_small=[],
+        **dict.fromkeys(absent, np.full(len(entries), np.nan)),
     )
-
-
-def _narrowed(features: Any, fitted: np.ndarray) -> np.ndarray:
-    directions = randomized_svd(features[fitted], VECTOR_WIDTH, n_iter=2, random_state=0)[2]
-    return normalize(features @ directions.T).astype(np.float32)
-
-
-def _neighbours(vectors: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-    search = NearestNeighbors(n_neighbors=NEIGHBOURS + 1, algorithm="brute").fit(vectors[fitted])
-    found = fitted[search.kneighbors(vectors, return_distance=False)]
-    itself_last = np.argsort(found == np.arange(len(vectors))[:, None], axis=1, kind="stable")
-    return np.take_along_axis(found, itself_last, axis=1)[:, :NEIGHBOURS]

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,13 @@ from hf_sslre.errors import import_extra
 
 ALPHA = 0.05
 
-Groups = Mapping[str, Sequence[float]]
+Groups = Mapping[Any, Sequence[float]]
+
+
+def describe(groups: Groups) -> list[dict[str, Any]]:
+    """Best first."""
+    ranked = sorted(groups.items(), key=lambda item: -fmean(item[1]))
+    return [{"name": str(name), "mean": fmean(aucs), "sd": stdev(aucs), "aucs": list(aucs)} for name, aucs in ranked]
 
 
 def compare_means(groups: Groups) -> dict[str, Any] | None:
@@ -21,12 +28,11 @@ def compare_means(groups: Groups) -> dict[str, Any] | None:
         return None
     anova = stats.f_oneway(*groups.values())
     names = list(combinations(groups, 2))
-    multitest = import_extra("statsmodels.stats.multitest", "anomaly")
     raw = [_t_test(groups[first], groups[second]) for first, second in names]
-    differs, adjusted, *_ = multitest.multipletests(raw, alpha=ALPHA, method="holm")
+    adjusted = import_extra("statsmodels.stats.multitest", "anomaly").multipletests(raw, method="holm")[1].tolist()
     t_tests = [
-        {"first": first, "second": second, "p": float(p), "differs": bool(significant)}
-        for (first, second), p, significant in zip(names, adjusted, differs, strict=True)
+        {"first": str(first), "second": str(second), "p": p, "differs": p <= ALPHA}
+        for (first, second), p in zip(names, adjusted, strict=True)
     ]
     return {"f": float(anova.statistic), "p": float(anova.pvalue), "t_tests": t_tests}
 

@@ -1,26 +1,43 @@
 """Compare representations and detectors on rows whose outliers are known."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
+from tqdm.auto import tqdm
 
 from hf_sslre.audit.anomaly import choices
-from hf_sslre.audit.anomaly.choices import Representation, check_choice
-from hf_sslre.audit.anomaly.experiments import BEST, compare_inputs, compare_pairs, compare_real_rows, described, ranked
-from hf_sslre.audit.anomaly.representations import sample_to_fit
-from hf_sslre.audit.anomaly.runs import Pair, Runs
+from hf_sslre.audit.anomaly.choices import Representation, check_choice, shown_name
+from hf_sslre.audit.anomaly.detectors import outlier_scores
+from hf_sslre.audit.anomaly.representations import Representer, cached_array, sample_to_fit
+from hf_sslre.audit.anomaly.significance import compare_means, compare_ranks, describe
 from hf_sslre.audit.anomaly.study_output import format_study, plot_roc
-from hf_sslre.data.rows import Row, brief, labels_of
+from hf_sslre.audit.folder import claim_results, writing_results
+from hf_sslre.data.rows import Row, brief, labels_of, mention_key
+from hf_sslre.digests import digest, model_identity
 from hf_sslre.errors import SSLREError, import_extra
-from hf_sslre.files import StrPath, atomic_path, claim_folder
+from hf_sslre.files import StrPath
 
-FORMAT_VERSION = 1
-
+METHOD_VERSION = 1  # Part of every run's cache key. Raise it when a representation or a detector changes.
+BEST = 10
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+
+
+class Pair(NamedTuple):
+    representation: Representation
+    detector: str
+
+    def seed_of(self, replication: int) -> int:
+        """A pair with no randomness is run once."""
+        return replication if self.representation.is_learned or self.detector in choices.RANDOM_DETECTORS else 0
+
+    def __str__(self) -> str:
+        return f"{self.representation} + {self.detector}"
 
 
 @dataclass(frozen=True)
@@ -44,6 +61,8 @@ class StudyPlan:
             raise SSLREError("the tests of significance need at least 2 replications")
         if self.outlier_label is not None and "ae-per-relation" in (self.representations or ()):
             raise SSLREError("ae-per-relation reads the labels, which here give the outliers away: use ae")
+        if len(set(map(shown_name, self.encoders))) < len(set(self.encoders)):
+            raise SSLREError("two encoders' folders have the same name, which the results show: give relative paths")
         for detector in self.detectors:
             check_choice("detector", detector, choices.DETECTORS)
 
@@ -82,36 +101,82 @@ def run_study(
     pairs = plan.pairs()
     outliers = plan.outliers(train if test is None else test)
     fitted = sample_to_fit(len(train), plan.fit_rows)
-    rows = [*train, *(test or ())]
     was_stopped = [entry.name for entry in Path(output).glob("*")] == ["cache"]
-    with claim_folder(output, overwrite or was_stopped) as folder:
-        runs = Runs(rows, fitted, np.arange(len(rows) - len(outliers), len(rows)), outliers, folder / "cache")
-
+    with claim_results(output, overwrite or was_stopped, "study.json", ["study.md", "roc.png"]) as folder:
+        runs = Runs([*train, *(test or ())], fitted, outliers, folder / "cache")
         aucs = runs.aucs(pairs, plan.replications, "All pairs")
-        best = runs.aucs(ranked(aucs)[:BEST], plan.final_replications, "Best pairs")
+        best = runs.aucs(list(aucs)[:BEST], plan.final_replications, "Best pairs")
+        real_rows: dict[str, list[float]] = {}  # Pooled over encoders and detectors.
+        for pair in pairs:
+            if pair.representation.kind in choices.ADVERSARIAL:
+                real_rows.setdefault(pair.representation.kind, []).extend(aucs[pair])
         study = {
-            "format_version": FORMAT_VERSION,
-            "plan": asdict(plan),
+            "plan": asdict(plan) | {"encoders": list(map(shown_name, plan.encoders))},
             "fitted_rows": len(fitted),
             "scored_rows": len(outliers),
             "outliers": int(outliers.sum()),
-            "all_pairs": described({str(pair): values for pair, values in aucs.items()}),
-            "best_pairs": compare_pairs(best),
-            "inputs": compare_inputs(runs, ranked(aucs), plan.replications),
-            "real_rows": compare_real_rows(aucs),
+            "all_pairs": describe(aucs),
+            "best_pairs": {"groups": describe(best), "anova": compare_means(best)},
+            "inputs": _compare_inputs(runs, list(aucs), plan.replications),
+            "real_rows": {"groups": describe(real_rows), "anova": compare_means(real_rows)} if real_rows else None,
         }
-        with atomic_path(folder / "roc.png") as draft:
-            plot_roc({str(pair): runs.scores(pair, 0) for pair in ranked(best)}, outliers, draft)
-        for name, text in [("study.md", format_study(study)), ("study.json", json.dumps(study, indent=1))]:
-            with atomic_path(folder / name) as draft:
-                draft.write_text(text + "\n", encoding="utf-8")
+        with writing_results(folder, "study.json", study) as staging:
+            plot_roc({str(pair): runs.scores(pair, 0) for pair in best}, outliers, staging / "roc.png")
+            (staging / "study.md").write_text(format_study(study) + "\n", encoding="utf-8")
         return study
 
 
+class Runs:
+    """Runs of a representation with a detector. Each is saved as it ends, so a stopped study loses little."""
+
+    def __init__(self, rows: Sequence[Row], fitted: np.ndarray, outliers: np.ndarray, cache_dir: Path) -> None:
+        """The last rows are scored, and `outliers` marks some of those. Nothing that is fitted sees it."""
+        self.fitted, self.outliers, self.cache_dir = fitted, outliers, cache_dir
+        self.scored = np.arange(len(rows) - len(outliers), len(rows))
+        self._features = lru_cache(1)(Representer(rows, fitted, cache_dir).features)
+        labelled = [(mention_key(row), labels_of(row)) for row in rows]
+        self._data = digest([labelled, fitted.tolist(), self.scored.tolist()])
+
+    def aucs(self, pairs: Sequence[Pair], replications: int, title: str) -> dict[Pair, list[float]]:
+        """Each pair's ROC-AUC in each replication, best pair first."""
+        runs = dict.fromkeys((pair, pair.seed_of(number)) for pair in pairs for number in range(replications))
+        # Runs that share their features follow one another.
+        order = sorted(runs, key=lambda run: (run[0].representation.encoder, repr(run[0].representation), run[1]))
+        auc = {run: float(roc_auc_score(self.outliers, self.scores(*run))) for run in tqdm(order, title, unit="run")}
+        aucs = {pair: [auc[pair, pair.seed_of(number)] for number in range(replications)] for pair in pairs}
+        return dict(sorted(aucs.items(), key=lambda item: -fmean(item[1])))
+
+    def scores(self, pair: Pair, seed: int) -> np.ndarray:
+        representation, detector = pair
+        key = [METHOD_VERSION, self._data, representation.kind, detector, seed]
+        key += [] if representation.kind in choices.TERMS else [model_identity(representation.encoder)]
+        key += [representation.input, representation.epochs] if representation.is_learned else []
+
+        def run() -> np.ndarray:
+            features = self._features(representation, seed if representation.is_learned else 0)
+            return outlier_scores(detector, features, self.fitted, self.scored, seed)
+
+        return cached_array(self.cache_dir / f"run-{digest(key)}.npy", run)
+
+
+def _compare_inputs(runs: Runs, pairs: Sequence[Pair], replications: int) -> dict[str, Any] | None:
+    """The original input against the improved one, for the first ten autoencoder pairs."""
+    learned = [pair for pair in pairs if pair.representation.is_learned][:BEST]
+    if not learned:
+        return None
+    variants = {
+        f"{pair}, {name}": Pair(replace(pair.representation, input=name), pair.detector)
+        for pair in learned
+        for name in choices.INPUTS
+    }
+    aucs = runs.aucs(list(variants.values()), replications, "Inputs")
+    groups = {name: aucs[variant] for name, variant in variants.items()}
+    means = {str(pair): {name: fmean(groups[f"{pair}, {name}"]) for name in choices.INPUTS} for pair in learned}
+    return {"means": means, "groups": describe(groups), "friedman": compare_ranks(groups)}
+
+
 def _truth(row: Row, column: str, number: int) -> bool:
-    value = _TRUTH.get(str(row.get(column)).strip().lower().removesuffix(".0"))
-    if value is None:
-        raise SSLREError(
-            f"scored row {number}: field {brief(column)}: expected true or false, not {brief(row.get(column))}"
-        )
+    if (value := _TRUTH.get(str(row.get(column)).strip().lower().removesuffix(".0"))) is None:
+        problem = f"expected true or false, not {brief(row.get(column))}"
+        raise SSLREError(f"scored row {number}: field {brief(column)}: {problem}")
     return value

@@ -24,16 +24,9 @@ def format_study(study: dict[str, Any]) -> str:
         means, test = inputs["means"], inputs["friedman"]
         wins = sum(mean["improved"] > mean["original"] for mean in means.values())
         lines = ([name, f"{mean['original']:.3f}", f"{mean['improved']:.3f}"] for name, mean in means.items())
-        blocks += [
-            "## Original and improved input",
-            _table(["pair", "original", "improved"], lines),
-            f"The improved input wins in {wins} of {len(means)}. "
-            + (
-                f"Friedman: χ² = {test['chi_square']:.1f}, p = {test['p']:.2g}."
-                if test
-                else "No Friedman test applies."
-            ),
-        ]
+        friedman = f"Friedman: χ² = {test['chi_square']:.1f}, p = {test['p']:.2g}" if test else "No test applies"
+        verdict = f"The improved input wins in {wins} of {len(means)}. {friedman}."
+        blocks += ["## Original and improved input", _table(["pair", "original", "improved"], lines), verdict]
     if study["real_rows"]:
         blocks += ["## Ways to choose real rows", *_comparison(study["real_rows"])]
     return "\n\n".join([*blocks, "## All pairs", _table(_HEADER, map(_group_line, study["all_pairs"]))])
