@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,7 +13,6 @@ from hf_sslre import Predictor, SSLREError, SSLREForRelationExtraction, export_o
 from hf_sslre.cli.main import main
 from hf_sslre.data.writing import write_rows
 from hf_sslre.inference import onnx_export
-from hf_sslre.inference.int8 import tame_outliers
 
 LONG = "ada " + "we hear that " * 60 + "ben"
 CROWDED = " , ".join(tiny.NAMES)
@@ -52,16 +53,22 @@ def test_int8_has_seven_bit_weights_and_nearly_the_same_scores(tiny_model, int8_
     assert np.abs(Predictor(int8_model).probabilities(ROWS[:30]) - expected).max() < 0.05
 
 
-def test_taming_an_outlier_leaves_the_scores_alone(tiny_model):
+def test_an_int8_score_does_not_depend_on_the_other_rows(int8_model):
+    predictor = Predictor(int8_model)
+    alone = np.concatenate([predictor.probabilities([row]) for row in ROWS[:40]])
+    assert np.abs(predictor.probabilities(ROWS)[:40] - alone).max() < 1e-4
+
+
+def test_an_outlier_channel_does_not_spoil_int8(tiny_model, tmp_path):
     predictor = Predictor(tiny_model)
-    layer = predictor.model.encoder.encoder.layer[0]
-    layer.intermediate.dense.bias.data[3] = 100
     expected = predictor.probabilities(ROWS[:30])
-    tame_outliers(predictor.model, predictor.processor(ROWS[:3]))
-    peaks = []
-    layer.output.dense.register_forward_pre_hook(lambda _, args: peaks.append(args[0].max()))
-    assert np.allclose(predictor.probabilities(ROWS[:30]), expected, atol=1e-5)
-    assert max(peaks) < 20
+    layer = predictor.model.encoder.encoder.layer[0].attention
+    layer.self.value.weight.data[3] *= 3000
+    layer.self.value.bias.data[3] *= 3000
+    layer.output.dense.weight.data[:, 3] /= 3000
+    predictor.model.save_pretrained(tmp_path / "model")
+    exported = Predictor(export_onnx(tmp_path / "model", tmp_path / "int8", "int8"))
+    assert np.abs(exported.probabilities(ROWS[:30]) - expected).max() < 0.05
 
 
 def test_the_commands_and_the_pipeline_take_an_export(int8_model, tmp_path, capsys):
@@ -86,14 +93,29 @@ def test_a_large_model_keeps_its_weights_in_a_second_file(tiny_model, tmp_path, 
 
 
 def test_an_export_that_differs_is_not_saved(tiny_model, tmp_path, monkeypatch):
-    def faulty_trace(model, *args, trace=onnx_export.trace):
+    def faulty_trace(model, *args, trace=onnx_export.write_graph):
         model.classifier.bias.data[0] += 1
         trace(model, *args)
 
-    monkeypatch.setattr(onnx_export, "trace", faulty_trace)
+    monkeypatch.setattr(onnx_export, "write_graph", faulty_trace)
     with pytest.raises(SSLREError, match="was not saved"):
         export_onnx(tiny_model, tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_export_replaces_only_an_earlier_one(tiny_model, int8_model, tmp_path):
+    (tmp_path / "config.json").write_text("mine")
+    with pytest.raises(SSLREError, match=r"config\.json would be replaced"):
+        export_onnx(tiny_model, tmp_path, overwrite=True)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+    earlier = shutil.copytree(int8_model, tmp_path / "earlier")
+    assert Predictor(export_onnx(tiny_model, earlier, overwrite=True)).config.onnx_precision == "fp32"
+
+
+def test_an_export_of_format_2_gives_its_models_scores():
+    stored = Path(__file__).parents[1] / "fixtures/format2"
+    expected = Predictor(stored / "model").probabilities(ROWS)
+    assert np.abs(Predictor(stored / "onnx").probabilities(ROWS) - expected).max() < 1e-4
 
 
 def test_mistakes_get_advice(tiny_model, int8_model, tmp_path):

@@ -140,7 +140,7 @@ def test_offsets_hold_under_any_white_space(gaps):
 
 def test_mistakes_get_advice(predictor, tiny_encoder, tiny_tagger, tmp_path, caplog):
     for options, message in [
-        ({"ner": tiny_encoder}, "was not trained to find entities"),
+        ({"ner": tiny_encoder}, "name a model that was trained to find entities"),
         ({"ner": tiny_tagger, "names": ["ada"]}, "only one of the two"),
         ({"ner": tiny_tagger, "entity_types": "PER,FIRM"}, "'FIRM'; there are: LOC, PER"),
         ({"names": []}, "holds no name"),

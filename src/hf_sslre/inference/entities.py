@@ -9,8 +9,8 @@ from hf_sslre.data.aligning.knowledge_base import KnowledgeBase, add_entities
 from hf_sslre.data.names import NameFinder, name_form
 from hf_sslre.data.reading.containers.opening import Input
 from hf_sslre.errors import SSLREError
-from hf_sslre.inference.remarks import hiding
-from hf_sslre.lookup import stored_config
+from hf_sslre.lookup import load_pretrained
+from hf_sslre.model.spans_sslre import stripped
 
 logger = logging.getLogger(__name__)
 
@@ -109,21 +109,15 @@ class _Tagger:
 
 
 def _load_tagger(name: Any, device: Any) -> Any:
-    from transformers import pipeline
+    from transformers import AutoModelForTokenClassification, pipeline
 
-    advice = f"name a token-classification model, such as {DEFAULT_NER_MODEL}, or give a list of names"
-    architectures = stored_config(name, advice).get("architectures") or ()
-    if not any(architecture.endswith("ForTokenClassification") for architecture in architectures):
-        raise SSLREError(f"{name} was not trained to find entities: {advice}")
+    advice = f"name a model that was trained to find entities, such as {DEFAULT_NER_MODEL}, or give a list of names"
+    model, tokenizer = load_pretrained(AutoModelForTokenClassification, name, advice)
     logger.info("Finding entities with %s.", name)
-    # A table of unused weights, such as a pooler's, is no news. One of missing weights is.
-    with hiding("transformers.modeling_utils", lambda message: "UNEXPECTED" in message and "MISSING" not in message):
-        return pipeline("token-classification", model=str(name), device=device)
+    return pipeline("token-classification", model=model, tokenizer=tokenizer, device=device)
 
 
 def _trimmed(text: str, tag: dict[str, Any]) -> Mention | None:
-    words = text[tag["start"] : tag["end"]]
-    if not any(character.isalnum() for character in words):
-        return None
-    name, start = words.strip(), int(tag["end"]) - len(words.lstrip())
-    return Mention(start, start + len(name), {"name": name, "type": tag["entity_group"]})
+    start, end = stripped(text, int(tag["start"]), int(tag["end"]))
+    name = text[start:end]
+    return Mention(start, end, {"name": name, "type": tag["entity_group"]}) if any(map(str.isalnum, name)) else None

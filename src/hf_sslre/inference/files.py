@@ -1,12 +1,15 @@
 """From a file to predictions, scores or triples: what `hf-sslre predict`, `evaluate` and `extract` do."""
 
 import json
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from accelerate import PartialState
 
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row
@@ -14,7 +17,6 @@ from hf_sslre.data.writing import open_output, write_rows
 from hf_sslre.distributed import broadcast_result, rank_and_size
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath, claim_file
-from hf_sslre.inference.devices import process_group
 from hf_sslre.inference.predictor import Predictor, UnlabelledRowError
 from hf_sslre.inference.triple_files import write_triples
 from hf_sslre.inference.triples import extract_triples
@@ -26,7 +28,9 @@ from hf_sslre.metrics.tables import format_scores
 def launched_predictor(model: StrPath, **options: Any) -> Iterator[Predictor]:
     """A predictor that shares its work with the other processes of `torchrun` or `accelerate launch`."""
     predictor = Predictor(model, progress=is_first(), shared=True, **options)
-    with process_group(predictor.model.device):
+    with ExitStack() as stack:
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            stack.callback(PartialState(cpu=predictor.model.device.type == "cpu").destroy_process_group)
         yield predictor
 
 

@@ -1,59 +1,59 @@
-"""Eight-bit matrix products for an exported model. Activations are scaled anew for each batch."""
+"""Eight-bit matrix products for an export. Each token has its own scale, so no row's score depends on another row."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
-
-from hf_sslre.errors import import_extra
-from hf_sslre.inference.remarks import hiding
+from torch.onnx.ops import symbolic
 
 _USUAL_QUANTILE = 0.97
 _OUTLIER_FACTOR = 4
-_SHARE_MOVED = 0.75
+_SMOOTHING = 0.75
+_WEIGHT_LEVELS = 63  # Without VNNI a CPU adds pairs of products in 16 bits, which eight-bit weights would overflow.
 
 
 @torch.no_grad()
-def tame_outliers(model: nn.Module, inputs: Mapping[str, Any]) -> None:
-    """Shrink the few input channels that dwarf the rest, and grow their weights to match.
-
-    All of a layer's inputs share 256 levels, and these channels would leave the others a handful. They are much the
-    same for any text, so a few sentences find them. The idea is that of SmoothQuant (Xiao et al. 2023).
-    """
+def quantise(model: nn.Module, inputs: Mapping[str, Any]) -> None:
+    """Replace the encoder's dense layers. `inputs` reveal the outlier channels, which are the same for any text."""
     peaks: dict[nn.Module, torch.Tensor] = {}
 
     def record(layer: nn.Module, args: tuple) -> None:
         peak = args[0].abs().flatten(0, -2).amax(0)
         peaks[layer] = peak.maximum(peaks.get(layer, peak))
 
-    layers = [module for module in model.encoder.modules() if isinstance(module, nn.Linear)]
-    hooks = [layer.register_forward_pre_hook(record) for layer in layers]
+    layers = {name: module for name, module in model.encoder.named_modules() if isinstance(module, nn.Linear)}
+    for layer in layers.values():
+        layer.register_forward_pre_hook(record)
     model(**inputs)
-    for hook in hooks:
-        hook.remove()
-    for layer, peak in peaks.items():
-        excess = peak / peak.quantile(_USUAL_QUANTILE).clamp(min=0.1)
-        if excess.max() > _OUTLIER_FACTOR:
-            shrink = excess.clamp(min=1) ** -_SHARE_MOVED
-            layer.weight /= shrink
-            layer.register_forward_pre_hook(lambda _, args, shrink=shrink: args[0] * shrink)
+    for name, layer in layers.items():
+        model.encoder.set_submodule(name, Int8Linear(layer, peaks[layer]))
 
 
-def quantise(source: Path, file: Path) -> None:
-    """The encoder's dense layers. The embeddings and the heads stay in fp32."""
-    quantization = import_extra("onnxruntime.quantization", "onnx")
-    # ONNX Runtime does the advised fusions itself, when it loads the model.
-    with hiding("root", lambda message: "pre-processing" in message):
-        quantization.quantize_dynamic(
-            source,
-            file,
-            op_types_to_quantize=["MatMul"],
-            nodes_to_exclude=[f"/{head}/Gemm_MatMul" for head in ("classifier", "projection")],
-            per_channel=True,
-            # Without VNNI a CPU adds pairs of products in 16 bits, which eight-bit weights would overflow.
-            reduce_range=True,
-            use_external_data_format=True,
-            extra_options={"DefaultTensorType": import_extra("onnx", "onnx").TensorProto.FLOAT},
+class Int8Linear(nn.Module):
+    """Runs only in an exported graph. Outlier channels are shrunk and their weights grown (SmoothQuant, Xiao 2023)."""
+
+    def __init__(self, layer: nn.Linear, peaks: torch.Tensor) -> None:
+        super().__init__()
+        excess = peaks / peaks.quantile(_USUAL_QUANTILE).clamp(min=0.1)
+        self.shrink = nn.Buffer(excess.clamp(min=1) ** -_SMOOTHING) if excess.max() > _OUTLIER_FACTOR else None
+        weight = (layer.weight if self.shrink is None else layer.weight / self.shrink).T
+        self.scale = nn.Buffer(weight.abs().amax(0).clamp(min=1e-12) / _WEIGHT_LEVELS)
+        self.weight = nn.Buffer((weight / self.scale).round().to(torch.int8).contiguous())
+        self.bias = layer.bias
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        rows = (states if self.shrink is None else states * self.shrink).flatten(0, -2)
+        step = rows.amax(1).maximum(-rows.amin(1)).clamp(min=1e-12) / 127
+        zero = torch.tensor(128, dtype=torch.uint8)
+        levels = symbolic(
+            "::QuantizeLinear", (rows, step, zero.expand_as(step)), {"axis": 0}, dtype=zero.dtype, shape=rows.shape
         )
+        product = step[:, None] * symbolic(
+            "com.microsoft::MatMulIntegerToFloat",
+            (levels, self.weight, torch.tensor(1.0), self.scale, zero),
+            dtype=rows.dtype,
+            shape=(rows.shape[0], len(self.scale)),
+            version=1,
+        )
+        return (product if self.bias is None else product + self.bias).unflatten(0, states.shape[:-1])

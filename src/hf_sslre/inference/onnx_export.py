@@ -1,27 +1,46 @@
-"""Write a model folder for ONNX Runtime."""
+"""Write a model folder for ONNX Runtime.
+
+The graph takes one padded block of passes. Prediction sorts passes by length, so a block has little padding, and
+running the dense layers on it is cheaper than packing and unpacking around every attention.
+"""
 
 import logging
 import re
-import tempfile
+import warnings
 from itertools import permutations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
+from torch import nn
+from torch.export import Dim
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.masking_utils import sdpa_mask
+from transformers.utils import CONFIG_NAME
 
-from hf_sslre.data.rows import Row
 from hf_sslre.errors import SSLREError, import_extra
-from hf_sslre.files import StrPath, claim_folder
-from hf_sslre.inference.int8 import quantise, tame_outliers
-from hf_sslre.inference.loading import load_model
-from hf_sslre.inference.onnx_graph import trace
+from hf_sslre.files import StrPath, atomic_files, claim_folder
+from hf_sslre.inference.int8 import quantise
 from hf_sslre.inference.onnx_model import ONNX_FILE, WEIGHTS_FILE, OnnxModel, padded_blocks
-from hf_sslre.inference.predictor import Predictor
+from hf_sslre.inference.predictor import Predictor, load_model
+from hf_sslre.model.attention_sslre import Layout
+from hf_sslre.model.configuration_sslre import PACKED_FAMILIES, first_position
+from hf_sslre.model.saving_sslre import holds_our_model
 
 logger = logging.getLogger(__name__)
 
+_ATTENTION = "sslre_onnx"
+_DYNAMIC_AXES = {
+    "input_ids": (0, 1),
+    "position_ids": (0, 1),
+    "owners": (0, 1),
+    "entity_ids": (0, 2),
+    "marker_slots": (0,),
+}
 _FP32_TOLERANCE = 1e-4
 _LARGEST_SINGLE_FILE = 2**31 - 2**24  # Protocol Buffers end at 2 GiB.
-# Made up, to trace the model, to find its outlying channels, and to check the result.
+# Synthetic, to trace the model, to find its outlier channels, and to check the result.
 _PROBES = (
     "[Ada Lovelace], who was born in [London] in 1815, worked with [Charles Babbage] on his engine.",
     "The [fire] in the old mill was caused by a faulty [lamp] (or so the report says).",
@@ -34,56 +53,109 @@ def export_onnx(model: StrPath, output: StrPath, precision: str = "fp32", overwr
     """Export a model folder, or a model on the Hub, in `"fp32"` or `"int8"`. Returns the new folder."""
     if precision not in ("fp32", "int8"):
         raise SSLREError(f"the precision of an export is fp32 or int8, not {precision!r}")
-    for module in ("onnx", "onnxruntime"):
+    for module in ("onnx", "onnxruntime", "onnxscript"):
         import_extra(module, "onnx")
     if any(Path(output).glob("model*.safetensors")):
         raise SSLREError(f"{output} holds a PyTorch model: export into a folder of its own")
-    source = load_model(model)
-    if isinstance(source, OnnxModel):
+    if isinstance(source := load_model(model), OnnxModel):
         raise SSLREError(f"{model} is already an export: name the folder that `hf-sslre train` wrote")
-    with claim_folder(output, overwrite) as folder:
-        predictor, rows = Predictor(source.float(), precision="fp32"), _probe_rows()
+    predictor, rows, ours = Predictor(source.float(), precision="fp32"), _probe_rows(), holds_our_model(Path(output))
+    with (
+        claim_folder(output, overwrite) as folder,
+        atomic_files(folder, CONFIG_NAME, lambda _: ours, outdated=[WEIGHTS_FILE]) as draft,
+    ):
         expected = predictor.probabilities(rows)
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
-            draft = Path(scratch, "model")
-            _write_graph(predictor, rows, precision, draft)
-            source.config.onnx_precision = precision
-            exported = Predictor(OnnxModel(draft / ONNX_FILE, source.config, source.tokenizer))
-            difference = float(np.abs(exported.probabilities(rows) - expected).max())
-            if np.isnan(difference) or (precision == "fp32" and difference > _FP32_TOLERANCE):
-                raise SSLREError(f"the exported model's scores differ by {difference:.2g}, so it was not saved")
-            predictor.processor.save_pretrained(draft)
-            source.config.save_pretrained(draft)
-            (folder / WEIGHTS_FILE).unlink(missing_ok=True)
-            for file in draft.iterdir():
-                file.replace(folder / file.name)
-        logger.info(
-            "Wrote %s. On %d trial pairs its scores are within %.1g of PyTorch's.", folder, len(rows), difference
+        if precision == "int8":
+            quantise(source, predictor.processor(rows))
+        # Fewer rows than the check uses, so that it finds any size that the export took for a constant.
+        ((_, example),) = padded_blocks(**predictor.processor(rows[-3:], block_cost=None))
+        write_graph(source, example, draft / ONNX_FILE)
+        source.config.onnx_precision = precision
+        exported = Predictor(OnnxModel(draft / ONNX_FILE, source.config, source.tokenizer))
+        difference = float(np.abs(exported.probabilities(rows) - expected).max())
+        if np.isnan(difference) or (precision == "fp32" and difference > _FP32_TOLERANCE):
+            raise SSLREError(f"the exported model's scores differ by {difference:.2g}, so it was not saved")
+        predictor.processor.save_pretrained(draft)
+        source.config.save_pretrained(draft)
+    logger.info("Wrote %s. On %d trial pairs its scores are within %.1g of PyTorch's.", folder, len(rows), difference)
+    return folder
+
+
+def write_graph(model: Any, example: dict[str, np.ndarray], file: Path) -> None:
+    """This changes the model's attention, so it cannot run afterwards."""
+    import onnx_ir
+
+    if model.encoder.config.model_type in PACKED_FAMILIES:
+        model.encoder.config._attn_implementation = _ATTENTION
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It reports that torchvision is not installed.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # PyTorch's, about its own calls.
+        program = torch.onnx.export(
+            _OneBlock(model).eval(),
+            kwargs={name: torch.from_numpy(example[name]) for name in _DYNAMIC_AXES},
+            dynamic_shapes={name: dict.fromkeys(axes, Dim.DYNAMIC) for name, axes in _DYNAMIC_AXES.items()},
+            output_names=["logits", "embeddings"],
+            verbose=False,
         )
-        return folder
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with local paths.
+    size = sum(value.const_value.nbytes for value in program.model.graph.initializers.values())
+    onnx_ir.save(program.model, file, external_data=WEIGHTS_FILE if size > _LARGEST_SINGLE_FILE else None)
 
 
-def _write_graph(predictor: Predictor, rows: list[Row], precision: str, folder: Path) -> None:
-    onnx = import_extra("onnx", "onnx")
-    folder.mkdir()
-    file = folder.parent / "traced.onnx"
-    if precision == "int8":
-        tame_outliers(predictor.model, predictor.processor(rows))
-    # Fewer rows than the check uses, so that it finds any size that the trace took for a constant.
-    ((_, example),) = padded_blocks(**predictor.processor(rows[-3:], block_cost=None))
-    trace(predictor.model, example, file)
-    if precision == "int8":
-        quantise(file, file.with_stem("int8"))
-        file = file.with_stem("int8")
-    graph = onnx.load(file)
-    is_large = sum(tensor.ByteSize() for tensor in graph.graph.initializer) > _LARGEST_SINGLE_FILE
-    onnx.save(graph, folder / ONNX_FILE, save_as_external_data=is_large, location=WEIGHTS_FILE)
+class _OneBlock(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(
+        self,
+        input_ids: torch.Tensor,
+        position_ids: torch.Tensor,
+        owners: torch.Tensor,
+        entity_ids: torch.Tensor,
+        marker_slots: torch.Tensor,
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        embeds = self.model.embed(input_ids.flatten(), entity_ids, marker_slots)
+        positions = position_ids.flatten() + first_position(self.model.encoder.config)
+        layout = _BlockLayout(None, [owners], positions, marker_slots[:, :2].flatten())
+        vectors = self.model.read_markers(embeds, layout, entity_ids)
+        return self.model.classifier(vectors), self.model.projection(vectors)
 
 
-def _probe_rows() -> list[Row]:
+class _BlockLayout(Layout):
+    """The row of tokens is the block itself, padding included."""
+
+    def to_blocks(self, packed: torch.Tensor) -> list[torch.Tensor]:
+        return [packed.reshape(*self.block_owners[0].shape, *packed.shape[1:])]
+
+    def from_blocks(self, blocks: list[torch.Tensor]) -> torch.Tensor:
+        return blocks[0].flatten(0, 1)
+
+
+def _attention(module: nn.Module, *states: torch.Tensor, scaling: float, layout: Layout, **kwargs: Any) -> tuple:
+    """ONNX Runtime's own attention operator."""
+    heads, width = int(states[0].shape[1]), int(states[0].shape[3])
+    blocks = [state.transpose(1, 2).reshape(*layout.block_owners[0].shape, heads * width) for state in states[:3]]
+    (mask,) = layout.masks(kwargs.get("sliding_window"), torch.float32)
+    attended = torch.onnx.ops.symbolic(
+        "com.microsoft::MultiHeadAttention",
+        (*blocks, None, None, mask),
+        {"num_heads": heads, "scale": scaling},
+        dtype=torch.float32,
+        shape=blocks[0].shape,
+        version=1,
+    )
+    return attended.reshape(1, -1, heads, width), None
+
+
+def _probe_rows() -> list[dict[str, Any]]:
     rows = []
     for marked in _PROBES:
         text, names = re.sub(r"[][]", "", marked), re.findall(r"\[(.*?)]", marked)
         entities = [{"pos": [text.index(name), text.index(name) + len(name)]} for name in names]
         rows += [{"text": text, "h": head, "t": tail} for head, tail in permutations(entities, 2)]
     return rows
+
+
+AttentionInterface.register(_ATTENTION, _attention)
+AttentionMaskInterface.register(_ATTENTION, sdpa_mask)

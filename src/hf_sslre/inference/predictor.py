@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from transformers.utils import cached_file
 
 from hf_sslre.data.rows import Row, checked_rows, labels_of
 from hf_sslre.distributed import all_reduce, broadcast_items, rank_and_size
 from hf_sslre.errors import SSLREError
-from hf_sslre.inference.devices import choose_device
-from hf_sslre.inference.loading import load_model
-from hf_sslre.inference.onnx_model import OnnxModel
+from hf_sslre.files import StrPath
+from hf_sslre.inference.onnx_model import ONNX_FILE, WEIGHTS_FILE, OnnxModel
+from hf_sslre.lookup import stored_config, without_transformers_bars
 from hf_sslre.metrics.logits import score_logits
+from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.decisions_sslre import check_threshold, decide, found_relations, probabilities
-from hf_sslre.model.processing_sslre import SSLREProcessor, report_windows
+from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
+from hf_sslre.model.processing_sslre import SSLREProcessor, load_tokenizer, report_windows
 from hf_sslre.model.running_sslre import chunks, run_model
 
 logger = logging.getLogger(__name__)
@@ -59,7 +62,7 @@ class Predictor:
                 raise SSLREError(f"this is an export, which runs on the CPU and in {model.config.onnx_precision} only")
             precision = "fp32"  # That is, no autocast around it.
         elif device is not None:
-            model = model.to(choose_device(device))
+            model = model.to(_checked_device(device))
         self.model, self.config = model, model.config
         self.processor = SSLREProcessor.for_model(model)
         self.progress, self.shared = progress, shared
@@ -126,6 +129,36 @@ class Predictor:
         check_threshold(threshold)
         if threshold is not None and self.config.negative_label is None:
             raise SSLREError("this model has no negative label to give a row below the threshold: filter on score")
+
+
+def load_model(name: StrPath) -> Any:
+    """The model or the export in a folder or on the Hub, with its `tokenizer`."""
+    advice = "name the folder that `hf-sslre train` or `hf-sslre export` wrote, or such a model on the Hub"
+    stored = stored_config(name, advice)
+    try:
+        config = SSLREConfig.from_dict(stored)
+    except SSLREError as error:
+        raise SSLREError(f"{name}: {error}") from None
+    if stored.get("onnx_precision"):
+        cached_file(name, WEIGHTS_FILE, _raise_exceptions_for_missing_entries=False)  # Only a large model has it.
+        return OnnxModel(cached_file(name, ONNX_FILE), config, load_tokenizer(str(name), config.text_config))
+    with without_transformers_bars():
+        return SSLREForRelationExtraction.from_pretrained(str(name))
+
+
+def _checked_device(name: str | int | torch.device) -> torch.device:
+    """Not Accelerate's choice, which would fix the device of every later Trainer in this process."""
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    try:
+        device = torch.device((accelerator or "cpu") if name == "auto" else name)
+    except RuntimeError:
+        raise SSLREError(f"{name!r} is no device here: use cpu, or one such as cuda or cuda:1") from None
+    if device.type == "cpu":
+        return device
+    index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
+    if accelerator is None or accelerator.type != device.type or index >= torch.accelerator.device_count():
+        raise SSLREError(f"this machine has no device {device.type}:{index}: use --device cpu")
+    return torch.device(device.type, index)
 
 
 def _labelled(rows: Iterable[Row]) -> Iterator[Row]:
