@@ -79,6 +79,13 @@ def test_csv_has_a_line_for_each_sentence_and_no_formula(extract, tmp_path):
     assert all(STORY[int(line["tail_start"]) : int(line["tail_end"])] == "ben" for line in ours)
 
 
+@pytest.mark.parametrize("options", [["kg.rdf"], ["kg.XLSX"], ["kg.nt.gz"], ["kg.jsonl", "--csv"]])
+def test_no_format_is_written_under_anothers_extension(extract, tmp_path, options):
+    status, output = extract(STORY, "--output", str(tmp_path / options[0]), *options[1:])
+    assert (status, (tmp_path / options[0]).exists()) == (1, False)
+    assert "the extension chooses the format" in output.err
+
+
 def test_a_tagger_finds_entities_to_the_end_of_a_long_sentence(predictor, tiny_tagger):
     text = "ada wrote about " + "we hear that " * 70 + "ben and pia ."
 
@@ -138,7 +145,7 @@ def test_offsets_hold_under_any_white_space(gaps):
     assert document[pair.tail.start : pair.tail.end] == "Big"
 
 
-def test_mistakes_get_advice(predictor, tiny_encoder, tiny_tagger, tmp_path, caplog):
+def test_mistakes_get_advice(predictor, tiny_encoder, tiny_tagger, tmp_path):
     for options, message in [
         ({"ner": tiny_encoder}, "name a model that was trained to find entities"),
         ({"ner": tiny_tagger, "names": ["ada"]}, "only one of the two"),
@@ -149,5 +156,5 @@ def test_mistakes_get_advice(predictor, tiny_encoder, tiny_tagger, tmp_path, cap
             extract_triples(predictor, STORY, **options)
     with pytest.raises(SSLREError, match=r"absent\.txt: No such file"):
         list(extract_triples(predictor, tmp_path / "absent.txt", names=["ada"]))
-    extract_triples(predictor, __file__, names=["ada"])
-    assert "is taken as the text itself" in caplog.text
+    with pytest.raises(SSLREError, match="names a file, and a string is the text itself"):
+        extract_triples(predictor, __file__, names=["ada"])

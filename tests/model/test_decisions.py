@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from hf_sslre import SSLREConfig
-from hf_sslre.model.decisions_sslre import decide, holding_relations, probabilities
+from hf_sslre.model.decisions_sslre import decide, found_relations, probabilities
 
 
 def config(**settings):
@@ -25,5 +25,4 @@ def test_threshold():
 def test_only_compatible_relations_hold_together():
     scores = np.array([[0.0, 0.3, 0.4, 0.3], [0.0, 0.1, 0.9, 0.0], [0.6, 0.4, 0.0, 0.0]])
     settings = config(compatible_labels=[["capital", "in"]])
-    holds = holding_relations(scores, decide(scores, settings), settings)
-    assert [np.flatnonzero(row).tolist() for row in holds] == [[1, 2], [2], []]
+    assert found_relations(scores, settings) == {0: [2, 1], 1: [2]}

@@ -26,14 +26,5 @@ def run(args: argparse.Namespace) -> None:
     from hf_sslre.inference.files import evaluate_file
 
     with predictor_for(args) as predictor:
-        evaluate_file(
-            predictor,
-            args.file,
-            args.output,
-            overwrite=args.overwrite,
-            threshold=args.threshold,
-            reading=options.reading_options(args),
-            bag_pooling=args.bag_pooling,
-            curve_file=args.curve,
-            as_json=args.json,
-        )
+        reading, scoring = options.reading_options(args), {"threshold": args.threshold, "bag_pooling": args.bag_pooling}
+        evaluate_file(predictor, args.file, args.output, args.overwrite, reading, args.curve, args.json, **scoring)

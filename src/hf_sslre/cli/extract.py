@@ -38,20 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from hf_sslre.inference.files import extract_file
 
+    finding = "names", "ner", "entity_types", "ignore_case"
+    options = {
+        name: vars(args)[name] for name in (*finding, "threshold", "merge", "language", "text_column", "encoding")
+    }
     with predictor_for(args) as predictor:
-        extract_file(
-            predictor,
-            args.text,
-            args.output,
-            overwrite=args.overwrite,
-            as_csv=args.csv,
-            names=args.names,
-            ner=args.ner,
-            entity_types=args.entity_types,
-            ignore_case=args.ignore_case,
-            threshold=args.threshold,
-            merge=args.merge,
-            language=args.language,
-            text_column=args.text_column,
-            encoding=args.encoding,
-        )
+        extract_file(predictor, args.text, args.output, args.overwrite, args.csv, **options)

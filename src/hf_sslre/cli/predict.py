@@ -17,11 +17,5 @@ def run(args: argparse.Namespace) -> None:
     from hf_sslre.inference.files import predict_file
 
     with predictor_for(args) as predictor:
-        predict_file(
-            predictor,
-            args.file,
-            args.output,
-            overwrite=args.overwrite,
-            threshold=args.threshold,
-            reading=options.reading_options(args),
-        )
+        reading = options.reading_options(args)
+        predict_file(predictor, args.file, args.output, args.overwrite, reading, threshold=args.threshold)

@@ -18,7 +18,7 @@ from hf_sslre.distributed import broadcast_result, rank_and_size
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath, claim_file
 from hf_sslre.inference.predictor import Predictor, UnlabelledRowError
-from hf_sslre.inference.triple_files import write_triples
+from hf_sslre.inference.triple_files import triple_writer
 from hf_sslre.inference.triples import extract_triples
 from hf_sslre.launch import is_first
 from hf_sslre.metrics.tables import format_scores
@@ -35,69 +35,48 @@ def launched_predictor(model: StrPath, **options: Any) -> Iterator[Predictor]:
 
 
 def predict_file(
-    predictor: Predictor,
-    file: StrPath,
-    output: StrPath | None,
-    *,
-    overwrite: bool,
-    threshold: float | None,
-    reading: Mapping[str, Any],
+    predictor: Predictor, file: StrPath, output: StrPath | None, overwrite: bool, reading: Mapping, **options: Any
 ) -> None:
     _claim([output], overwrite)
-    predictions = predictor.predict(_rows(file, reading), threshold)
-    _written_by_first(predictions, partial(write_rows, path=output, overwrite=overwrite))
+    _write_once(
+        predictor.predict(_rows(file, reading), **options), partial(write_rows, path=output, overwrite=overwrite)
+    )
 
 
 def extract_file(
-    predictor: Predictor, file: StrPath, output: StrPath | None, *, overwrite: bool, as_csv: bool, **options: Any
+    predictor: Predictor, file: StrPath, output: StrPath | None, overwrite: bool, as_csv: bool, **options: Any
 ) -> None:
-    """`options` are those of `extract_triples`."""
     _claim([output], overwrite)
-    triples = extract_triples(predictor, Path(file), **options)
-    _written_by_first(triples, partial(write_triples, path=output, overwrite=overwrite, as_csv=as_csv))
+    write = triple_writer(output, overwrite, as_csv)
+    _write_once(extract_triples(predictor, Path(file), **options), write)
 
 
 def evaluate_file(
     predictor: Predictor,
     file: StrPath,
     output: StrPath | None,
-    *,
     overwrite: bool,
-    threshold: float | None,
-    reading: Mapping[str, Any],
-    bag_pooling: str,
+    reading: Mapping,
     curve_file: StrPath | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     _claim([output, curve_file], overwrite)
     try:
-        scores = predictor.evaluate(_rows(file, reading), threshold, bag_pooling, curve=curve_file is not None)
+        scores = predictor.evaluate(_rows(file, reading), curve=curve_file is not None, **options)
     except UnlabelledRowError as error:
         raise SSLREError(f"{file}: {error}") from None
-    if rank_and_size()[0] > 0:
-        return
     if curve_file is not None:
         curve = scores["bag"].pop("curve")
         lines = [curve, *zip(*curve.values(), strict=True)]
-        _write("\n".join(",".join(map(str, line)) for line in lines), curve_file, overwrite)
-    _write(json.dumps(scores, ensure_ascii=False) if as_json else _table(scores), output, overwrite)
-
-
-def _written_by_first(results: Iterator[Any], write: Callable[[Iterator[Any]], object]) -> None:
-    """The other processes must draw the results too, since they share the work behind each."""
-    if rank_and_size()[0] == 0:
-        write(results)
-    else:
-        deque(results, maxlen=0)
-
-
-def _table(scores: dict[str, Any]) -> str:
+        _write_text("\n".join(",".join(map(str, line)) for line in lines), curve_file, overwrite)
     threshold = scores["threshold"]
     rule = "its best-scoring label" if threshold is None else f"its best relation from a threshold of {threshold:.3f}"
-    return f"{format_scores(scores)}\nEach row was given {rule}."
+    table = f"{format_scores(scores)}\nEach row was given {rule}."
+    _write_text(json.dumps(scores, ensure_ascii=False) if as_json else table, output, overwrite)
 
 
-def _rows(file: StrPath, reading: Mapping[str, Any]) -> Iterator[Row]:
+def _rows(file: StrPath, reading: Mapping) -> Iterator[Row]:
     """Opens the file only when a row is asked for, which the first process alone does."""
     yield from read_rows(file, **reading)
 
@@ -106,6 +85,12 @@ def _claim(files: list[StrPath | None], overwrite: bool) -> None:
     broadcast_result(lambda: [claim_file(file, overwrite) for file in files if file not in (None, "-")])
 
 
-def _write(text: str, file: StrPath | None, overwrite: bool) -> None:
-    with open_output(file, overwrite) as stream:
-        stream.write(f"{text}\n".encode(errors="backslashreplace"))
+def _write_once(results: Iterator[Any], write: Callable[[Iterator[Any]], object]) -> None:
+    """The other processes must consume the results too, since they share the work behind each."""
+    write(results) if rank_and_size()[0] == 0 else deque(results, maxlen=0)
+
+
+def _write_text(text: str, file: StrPath | None, overwrite: bool) -> None:
+    if rank_and_size()[0] == 0:
+        with open_output(file, overwrite) as stream:
+            stream.write(f"{text}\n".encode(errors="backslashreplace"))

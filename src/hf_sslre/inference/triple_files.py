@@ -2,11 +2,13 @@
 
 import codecs
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hf_sslre.data.writing import open_output, write_rows
+from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
 from hf_sslre.inference.triples import Triple
 
@@ -17,13 +19,19 @@ _COLUMNS = (
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def write_triples(
-    triples: Iterable[Triple], path: StrPath | None, overwrite: bool = False, as_csv: bool = False
-) -> None:
-    """A name that ends in .csv also chooses CSV, which has a line for each supporting sentence."""
-    if not (as_csv or Path(path or "").name.lower().endswith((".csv", ".csv.gz"))):
-        write_rows(triples, path, overwrite)
-        return
+def triple_writer(path: StrPath | None, overwrite: bool, as_csv: bool) -> Callable[[Iterable[Triple]], object]:
+    """The extension chooses the format. An unknown one is refused now, before the work."""
+    extension = Path(str(path or "").lower().removesuffix(".gz")).suffix
+    writers = {".csv": _write_csv} if as_csv else _WRITERS
+    if extension in ("", ".txt", ".out"):  # These promise no format.
+        extension = next(iter(writers))
+    if extension not in writers:
+        raise SSLREError(f"{path}: the extension chooses the format of the triples, so use {', '.join(writers)}")
+    return partial(writers[extension], path=path, overwrite=overwrite)
+
+
+def _write_csv(triples: Iterable[Triple], path: StrPath | None, overwrite: bool) -> None:
+    """A line for each supporting sentence."""
     with open_output(path, overwrite) as stream:
         writer = csv.writer(codecs.getwriter("utf-8")(stream, "backslashreplace"))
         writer.writerow(_COLUMNS)
@@ -42,3 +50,6 @@ def _lines(triple: Triple) -> Iterator[list[Any]]:
 def _as_text(cell: Any) -> Any:
     """A spreadsheet would run such text as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+_WRITERS: dict[str, Callable] = {".jsonl": write_rows, ".ndjson": write_rows, ".json": write_rows, ".csv": _write_csv}

@@ -69,7 +69,7 @@ def extract_triples(
     if merge not in _SCOPES:
         raise SSLREError(f"merge is one of {', '.join(_SCOPES)}, not {merge!r}")
     if isinstance(documents, str) and os.path.isfile(documents[:4096]):  # noqa: PTH113 (Path raises on long text.)
-        logger.warning("%r is taken as the text itself. To read that file, give a pathlib.Path.", documents)
+        raise SSLREError(f"{documents!r} names a file, and a string is the text itself: give a pathlib.Path")
     predictor = model if isinstance(model, Predictor) else Predictor(model)
     if predictor.config.negative_label is None:
         logger.warning("This model has no negative label, so it finds a relation in every pair: set a high threshold.")

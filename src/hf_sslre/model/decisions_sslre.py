@@ -23,24 +23,19 @@ def decide(scores: np.ndarray, config: SSLREConfig, threshold: float | None = No
     return np.where(relations.max(axis=1) >= threshold, relations.argmax(axis=1), config.negative_id)
 
 
-def holding_relations(scores: np.ndarray, decided: np.ndarray, config: SSLREConfig) -> np.ndarray:
-    """[rows, labels] marks: the decided relation, and any that hold beside it.
+def found_relations(scores: np.ndarray, config: SSLREConfig, threshold: float | None = None) -> dict[int, list[int]]:
+    """For each row in which any relation holds, their label ids, best first. None scores below `threshold`.
 
-    Relations that hold together split the probability between them, and so do relations that the model cannot tell
-    apart. A second one therefore counts only if the two shared pairs in training, and it scores half the first.
+    Relations that hold together split the probability, and so do relations that the model confuses. A second one
+    therefore counts only if the two shared pairs in training, and it scores half the first.
     """
-    together = np.eye(config.num_labels, dtype=bool)
+    decided, together = decide(scores, config, threshold), np.eye(config.num_labels, dtype=bool)
     for first, second in config.compatible_labels or ():
         together[config.label2id[first], config.label2id[second]] = True
-    holds = (together | together.T)[decided] & (scores >= np.take_along_axis(scores, decided[:, None], axis=1) / 2)
+    least = np.maximum(np.take_along_axis(scores, decided[:, None], axis=1) / 2, threshold or 0)
+    holds = (together | together.T)[decided] & (scores >= least)
     if config.negative_id is not None:
         holds[:, config.negative_id] = False
-    return holds
-
-
-def found_relations(scores: np.ndarray, config: SSLREConfig, threshold: float | None = None) -> dict[int, list[int]]:
-    """For each row in which any relation holds, their label ids, best first. None scores below `threshold`."""
-    holds = holding_relations(scores, decide(scores, config, threshold), config) & (scores >= (threshold or 0))
     rows, label_ids = np.nonzero(holds)
     order = np.lexsort((-scores[rows, label_ids], rows))
     found: dict[int, list[int]] = {}

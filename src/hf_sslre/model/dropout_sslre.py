@@ -1,4 +1,4 @@
-"""Dropout as augmentation: one rate for a whole encoder pass, with masks that are cheap to draw."""
+"""Dropout as data augmentation: one rate for a whole encoder pass, with masks that are cheap to draw."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext

@@ -1,4 +1,4 @@
-"""Text and character spans, as tokens and token spans. A sentence is stored once, whatever its number of pairs."""
+"""Tokenise rows, storing each sentence once, and pack pairs into the model's unpadded inputs."""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -15,6 +15,9 @@ from .spans_sslre import Span
 
 # Attention is quadratic in the markers, so a crowded sentence is encoded once for each this many pairs.
 MAX_PAIRS_IN_A_PASS = 64
+MAX_ENTITY_TOKENS = 16
+# In `block_owners`, a floating marker holds its pair's number, and the other slots hold one of these.
+TEXT, PADDING = -1, -2
 _ROWS_AT_ONCE = 4096
 
 
@@ -133,11 +136,6 @@ def _token_span(characters: Span, token_starts: list[int], token_ends: list[int]
     """Every token that the characters touch; the next one if the tokenizer dropped them all."""
     first = min(bisect_right(token_ends, characters[0]), len(token_ends) - 1)
     return first, max(bisect_left(token_starts, characters[1]), first + 1)
-
-
-# In `block_owners`, a floating marker holds its pair's number, and the other slots hold one of these.
-TEXT, PADDING = -1, -2
-MAX_ENTITY_TOKENS = 16
 
 
 class _Tokens(NamedTuple):

@@ -15,6 +15,12 @@ from .processing_sslre import moved
 
 # Below this many tokens, casting the weights and compiling kernels costs more than bf16 saves.
 _BF16_FROM_TOKENS = 4000
+# The rows of one sentence lie scattered through a file, and share an encoder pass only if they share a chunk.
+PAIRS_IN_A_CHUNK = 50_000
+_CHARACTERS_IN_A_CHUNK = 20_000_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+T = TypeVar("T")
 
 
 class Outputs(NamedTuple):
@@ -79,9 +85,6 @@ def batches_by_tokens(passages: Passages, pairs: np.ndarray, markers: str, max_t
     yield np.concatenate(batch)
 
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
-
 def has_fast_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -90,7 +93,7 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 
 def packing_options(device: torch.device, half_precision: bool) -> dict[str, Any]:
-    """A GPU minds launching kernels more than padding; half-precision kernels want a few, aligned shapes."""
+    """On a GPU, kernel launches cost more than padding. Half-precision kernels are fastest on few, aligned shapes."""
     return {"pad_to_multiple_of": 64 if half_precision else 1, "block_cost": 4096 if device.type == "cpu" else 2**20}
 
 
@@ -106,13 +109,6 @@ def reuse_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 2**30)
-
-
-T = TypeVar("T")
-
-# The rows of one sentence lie scattered through a file, and share an encoder pass only if they share a chunk.
-PAIRS_IN_A_CHUNK = 50_000
-_CHARACTERS_IN_A_CHUNK = 20_000_000
 
 
 def chunks(
