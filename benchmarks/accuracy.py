@@ -15,7 +15,7 @@ from benchmarks.grid import CPU_COLUMN, Record, Trial, add_run_options, markdown
 from benchmarks.peers.base import BagTrainer
 from hf_sslre.data.rows import Row, labels_of, pair_key
 from hf_sslre.metrics.bags import rank_bags
-from hf_sslre.metrics.logits import score_logits
+from hf_sslre.metrics.scoring import score_logits
 from hf_sslre.model.decisions_sslre import probabilities
 from hf_sslre.model.running_sslre import run_model
 from hf_sslre.training.trainer import SSLRETrainer

@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.grid import CPU_COLUMN, Record, Trial, add_run_options, markdown, results_parser, run_grid, table_lines
 from benchmarks.peers.confident_learning import SOURCES, label_issues
 from benchmarks.systems import descriptions_for
+from hf_sslre.audit.judging import judge_labels
 from hf_sslre.metrics.sentence import precision_recall_f1
-from hf_sslre.training.judging import judge_labels
 
 COLUMNS = {
     "ROC-AUC": ("auc", 1, 3),

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks.grid import Record, Trial, add_run_options, markdown, results_parser, run_grid, table_lines
+from hf_sslre.audit.judging import judge_labels
 from hf_sslre.data.noise import corrupt_labels
 from hf_sslre.metrics.sentence import precision_recall_f1
-from hf_sslre.training.judging import judge_labels
 
 # Precision and recall in Sun et al. (2023), by the percentage of noise.
 PUBLISHED = {20: (0.985, 0.897), 30: (0.973, 0.876), 40: (0.953, 0.872), 50: (0.925, 0.866), 60: (0.874, 0.817)}

@@ -29,7 +29,7 @@ DEPARTURES: dict[str, dict[str, Any]] = {
     "two-views": {"labelled_views": 2, "weak_dropout": 0.2, "strong_dropout": 0.4, "classifier_weight": 0.2},
     "repeated-unlabelled": {"cycle_unlabelled": True},
     "inline-markers": {"markers": "inline"},
-    "whole-sentences": {"context_tokens": 0},
+    "near-text": {"context_tokens": 3},
     "no-wording": {"read_wording": False},
 }
 DROPOUT_SWEEP = {f"strong-dropout-{rate}": {"strong_dropout": rate} for rate in (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)}

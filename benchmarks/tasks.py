@@ -9,8 +9,8 @@ import numpy as np
 from hf_sslre.data.descriptions import load_descriptions
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row, find_negative_label
-from hf_sslre.selection.entries import bare_rows, label_names
 from hf_sslre.training.arguments import SSLRETrainingArguments
+from hf_sslre.training.setup import bare_rows, label_names
 
 
 @dataclass(frozen=True)

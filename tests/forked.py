@@ -13,7 +13,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         "pytest",
-        "hf_sslre.training.files",
+        "hf_sslre.training.trainer",
         "hf_sslre.audit.labels",
         "transformers.models.bert.modeling_bert",
         "transformers.models.auto.tokenization_auto",

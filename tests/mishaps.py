@@ -22,12 +22,12 @@ from hf_sslre.cli.main import main
 SAVE_STEPS = 3
 # The first of these functions that is on the stack names the stage.
 STAGES = {
-    "final save": "write_model",
-    "saving": "write_folder",
-    "deleting": "discard",
+    "final save": "replace_model",
+    "saving": "write_checkpoint",
+    "deleting": "remove_folder",
     "warm-up": "warm_up",
     "judging": "first_selection",
-    "re-selection": "weigh",
+    "re-selection": "_select_again",
     "evaluation": "logits_for",
     "training": "run_stage",
 }

@@ -41,11 +41,11 @@ def test_training_learns_and_a_step_never_waits_for_the_device(settings, tiny_en
     trainer = SSLRETrainer(tiny_encoder, args, train_dataset=sample_rows)
     trainer.train()
     assert trainer.evaluate(tiny.make_rows(100, seed=1))["eval_micro_f1"] > 0.9
-    step = next(iter(trainer.get_train_dataloader()))
+    steps = iter(trainer.get_train_dataloader())
     model = trainer.accelerator.prepare(trainer.model)  # Training leaves it without mixed precision.
     torch.cuda.set_sync_debug_mode("error")
     try:
-        trainer.training_step(model, step)
+        trainer.training_step(model, trainer.get_batch_samples(steps, 1, args.device)[0][0])
     finally:
         torch.cuda.set_sync_debug_mode("default")
 
@@ -66,5 +66,5 @@ def test_a_stopped_run_resumes_and_its_model_predicts_alike_on_the_cpu(tiny_enco
 
 def test_neighbour_search_is_exact():
     vectors = unit_length(np.random.default_rng(0).normal(size=(500, 16)))
-    _, _, found = next(nearest(vectors, 5))
+    _, _, found = next(nearest(vectors, 5, torch.device("cuda")))
     assert (found == np.argsort(-vectors @ vectors.T, axis=1)[:, 1:6]).mean() > 0.99

@@ -17,7 +17,6 @@ from hf_sslre.data.reading import read_rows
 from hf_sslre.data.sample import write_sample
 from hf_sslre.data.writing import write_rows
 from hf_sslre.training import setup
-from hf_sslre.training.files import parse_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,9 +51,7 @@ def test_python_examples_run(page, workplace, tiny_encoder, tmp_path, monkeypatc
 def test_commands_use_real_options(page):
     for block in blocks(page, "bash|sh|shell"):
         for line in re.findall(r"(?:^hf-sslre|-m hf_sslre) ([^|>#\n]*)", block.replace("\\\n", " "), re.MULTILINE):
-            args = parse(shlex.split(line))
-            if args.more_options:
-                parse_settings(args.more_options)
+            assert parse(shlex.split(line)).run
 
 
 def test_every_setting_is_documented():

@@ -46,12 +46,15 @@ class PoolingTrainer(BagTrainer):
         # Ordering by the same ranking would put the large bags first.
         return sorted((bag[:BAG_SIZE] for bag in members(self.bag_of, rank)), key=lambda bag: turn[bag[0]])
 
-    def compute_loss(self, model: nn.Module, inputs: Step, return_outputs: bool = False, **_: Any) -> torch.Tensor:
+    def compute_loss(
+        self, model: nn.Module, inputs: dict[str, Step], return_outputs: bool = False, **_: Any
+    ) -> torch.Tensor:
+        step = inputs["step"]
         with self.autocast():
-            vectors = self.model.encode_pairs(**inputs.labelled.inputs, dropout=self.args.weak_dropout)
-        sizes = self.bag_sizes(inputs.labelled.entries)
+            vectors = self.model.encode_pairs(**step.labelled.inputs, dropout=self.args.weak_dropout)
+        sizes = self.bag_sizes(step.labelled.entries)
         places, present = padded_places(sizes.cumsum() - sizes, sizes, vectors.device)
-        labels = inputs.targets[places[:, 0]]
+        labels = step.targets[places[:, 0]]
         logits = pooled_logits(self.pooling, *self._heads(vectors.float()[places]), present)
         asked = logits[torch.arange(len(labels)), labels]
         smoothing = self.args.label_smoothing_factor

@@ -28,7 +28,7 @@ class PeerTrainer(SSLRETrainer):
         super().__init__(run.encoder, run.arguments(method="supervised", **settings), train_dataset=run.rows)
         self.targets = run.given if targets is None else targets
 
-    def _split(self) -> Split:
+    def split(self) -> Split:
         return Split.certain(self.targets)
 
     def fit(self) -> "PeerTrainer":
@@ -85,7 +85,7 @@ class _BagBatches(PairedBatches):
     draw: Callable[[np.random.Generator], list[np.ndarray]] = field(kw_only=True)
 
     def plan(self) -> tuple[list[list[np.ndarray]], list[list[np.ndarray]]]:
-        return self._dealt(self.draw(self.random())), self._dealt([])
+        return self._spread_over_steps(self.draw(self.random())), self._spread_over_steps([])
 
 
 def numbered(keys: Iterable[Hashable]) -> np.ndarray:

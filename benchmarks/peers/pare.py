@@ -56,11 +56,14 @@ class PareTrainer(BagTrainer):
         # All but the first sentence lose their opening token.
         return [bag[1 + (passages.length_of(bag) + _MARKERS - 1).cumsum() <= room] for bag in bags]
 
-    def compute_loss(self, model: nn.Module, inputs: Step, return_outputs: bool = False, **_: Any) -> torch.Tensor:
-        entries = inputs.labelled.entries.cpu().numpy()
-        sizes = self.bag_sizes(inputs.labelled.entries)
+    def compute_loss(
+        self, model: nn.Module, inputs: dict[str, Step], return_outputs: bool = False, **_: Any
+    ) -> torch.Tensor:
+        step = inputs["step"]
+        entries = step.labelled.entries.cpu().numpy()
+        sizes = self.bag_sizes(step.labelled.entries)
         with dropout_rate(self.model.encoder, self.args.weak_dropout):
-            logits = self._read(inputs.labelled.inputs, self.entries.passages.length_of(entries), sizes)
+            logits = self._read(step.labelled.inputs, self.entries.passages.length_of(entries), sizes)
         facts = self.facts[self.bag_of[entries[sizes.cumsum() - sizes]]]
         return functional.binary_cross_entropy_with_logits(logits, facts, reduction="sum") / self.bags_a_step
 

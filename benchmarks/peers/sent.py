@@ -26,9 +26,12 @@ def negative_loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
 
 
 class NegativeTrainer(PeerTrainer):
-    def compute_loss(self, model: nn.Module, inputs: Step, return_outputs: bool = False, **_: Any) -> torch.Tensor:
-        logits = model(**inputs.labelled.inputs, dropout=self.args.weak_dropout).logits
-        return negative_loss(logits, inputs.targets).sum() / self.batches.labelled_a_step
+    def compute_loss(
+        self, model: nn.Module, inputs: dict[str, Step], return_outputs: bool = False, **_: Any
+    ) -> torch.Tensor:
+        step = inputs["step"]
+        logits = model(**step.labelled.inputs, dropout=self.args.weak_dropout).logits
+        return negative_loss(logits, step.targets).sum() / self.batches.labelled_a_step
 
 
 def relabelled(given: np.ndarray, probabilities: np.ndarray, negative_id: int | None, last: bool) -> np.ndarray:

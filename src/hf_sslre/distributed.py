@@ -10,6 +10,8 @@ import torch
 import torch.distributed as dist
 
 from hf_sslre.errors import SSLREError
+from hf_sslre.model.packing_sslre import Passages
+from hf_sslre.model.running_sslre import Outputs, run_model
 
 T = TypeVar("T")
 
@@ -88,6 +90,11 @@ def gather_results(work: Callable[[], T]) -> list[T]:
     return _results(received)
 
 
+def gather_outputs(model: Any, passages: Passages, pairs: np.ndarray | None = None, **options: Any) -> Outputs:
+    """`run_model`, with the batches shared among the processes. Every process gets all rows."""
+    return Outputs(*map(all_reduce, run_model(model, passages, pairs, share=rank_and_size(), **options)))
+
+
 def check_same(facts: dict[str, Any]) -> dict[str, Any]:
     """`facts`, once they have proved to be the same in all processes. Each machine may read its own files."""
     first, *others = gather_results(lambda: facts)
@@ -106,7 +113,7 @@ def broadcast_weights(model: torch.nn.Module) -> None:
 def all_gather_rows(own: torch.Tensor, places: torch.Tensor, size: int) -> torch.Tensor:
     """Every process's rows in one tensor, with gradients. `places` says where this process's rows belong."""
     whole = own.new_zeros(size, *own.shape[1:]).index_copy(0, places, own)
-    return whole if rank_and_size()[1] == 1 else _SumOverProcesses.apply(whole)
+    return whole if rank_and_size()[1] == 1 else _AllReduce.apply(whole)
 
 
 class _Failure(NamedTuple):
@@ -119,7 +126,7 @@ def _outcome(work: Callable[[], Any]) -> Iterator[Any]:
     try:
         result = work()
     except Exception as error:
-        # Not every error survives the journey.
+        # Not every exception can be pickled.
         foreign = SSLREError(f"process {rank_and_size()[0]} failed: {type(error).__name__}: {error}")
         with reporting_lost_process():
             yield _Failure(error if isinstance(error, SSLREError) else foreign)
@@ -135,7 +142,7 @@ def _results(outcomes: list[Any]) -> list[Any]:
     return outcomes
 
 
-class _SumOverProcesses(torch.autograd.Function):
+class _AllReduce(torch.autograd.Function):
     @staticmethod
     def forward(context: object, values: torch.Tensor) -> torch.Tensor:
         values = values.clone()

@@ -34,7 +34,7 @@ def claim_folder(path: StrPath, overwrite: bool = False) -> Iterator[Path]:
     folder = Path(path)
     if folder.exists() and not folder.is_dir():
         raise SSLREError(f"{folder} is a file: name a folder")
-    with _locked(folder):
+    with locked(folder):
         if folder.exists() and any(folder.iterdir()) and not overwrite:
             raise SSLREError(f"{folder} is not empty: choose another folder, or give --overwrite")
         try:
@@ -56,7 +56,7 @@ def check_replaceable(folder: Path, names: Iterable[str], is_ours: Callable[[Pat
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Yield a place for a file or a folder, which takes the place of `path` if the block ends well."""
     target = Path(path).resolve()
-    with _staging(target.with_name(f"{STAGING_FOLDER}-{target.name}"[:200]), Path(path)) as staging:
+    with _staging(target.with_name(f"{STAGING_FOLDER}-{target.name[:60]}"), Path(path)) as staging:
         yield staging / target.name
         _flush(staging)
         if target.is_dir():
@@ -98,11 +98,12 @@ def remove_folder(folder: Path) -> None:
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path, purpose: str = "") -> Iterator[None]:
+    """Refuse a second run that writes to `path` for the same purpose."""
     from filelock import FileLock, Timeout
 
     # Outside the output, which stays free of stray files. The system releases the lock of a killed process.
-    name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:32]
+    name = hashlib.sha256(os.fsencode(path.resolve() / purpose)).hexdigest()[:32]
     try:
         lock = FileLock(Path(tempfile.gettempdir(), f"hf_sslre-{name}.lock"), mode=0o666).acquire(blocking=False)
     except Timeout:
@@ -113,7 +114,7 @@ def _locked(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _staging(folder: Path, target: Path) -> Iterator[Path]:
-    with _locked(folder):
+    with locked(folder):
         try:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)

@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 
 import pytest
 import tiny
@@ -6,6 +8,7 @@ from mishaps import contents, write_lines
 
 from hf_sslre import SSLREForRelationExtraction
 from hf_sslre.cli.main import main, parse
+from hf_sslre.files import claim_folder
 
 ROWS = tiny.make_rows(40, noise=0.2)
 
@@ -42,16 +45,16 @@ def test_any_training_argument_is_an_option_with_dashes_or_underscores(train, tm
 
 
 @pytest.mark.parametrize(
-    ("line", "settings"),
+    "line",
     [
-        ("--max-steps 5 --mixup false rows.csv --output model", ["--max-steps=5", "--mixup=false"]),
-        ("--max_steps 5 --output model rows.csv --mixup false", ["--max-steps=5", "--mixup", "false"]),
-        ("--bf16 rows.csv --output model --max-steps 5", ["--bf16", "--max-steps", "5"]),
+        "--max-steps 5 --mixup false train.jsonl --output model",
+        "--max_steps 5 --output model train.jsonl --mixup false",
+        "--mixup=false --bf16 train.jsonl --output model --max-steps 5",
     ],
 )
-def test_settings_may_come_before_the_file(line, settings):
+def test_settings_may_come_before_the_file(train, line):
     args = parse(["train", *line.split()])
-    assert (args.train, args.more_options) == ("rows.csv", settings)
+    assert (args.train, args.max_steps, args.mixup, args.bf16) == ("train.jsonl", 5, False, "bf16" in line or None)
 
 
 def test_eval_rows_are_scored_and_calibrate_and_unlabelled_rows_lose_their_labels(train, tmp_path, caplog):
@@ -137,3 +140,40 @@ def test_overwrite_replaces_a_run_and_keeps_the_owners_files(train, tmp_path):
     assert (after["notes.txt"], b"Ask the owner." in after["README.md"]) == (b"mine", True)
     assert "selection.jsonl" not in after
     assert [folder.name for folder in model.iterdir() if folder.is_dir()] == ["checkpoint-1"]
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "selection.jsonl"])
+def test_overwrite_refuses_to_replace_a_file_of_the_users_before_training(train, tmp_path, name):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / name).write_text("{}")
+    assert f"{name} would be replaced" in train("--overwrite")[1]
+    assert contents(tmp_path / "model", "**/*") == {name: b"{}"}
+
+
+def test_overwrite_keeps_the_users_code_and_checkpoints(train, tmp_path):
+    own = {"errors.py": b"mine", "packing.py": b"mine", "checkpoint-2/weights": b"mine"}
+    (tmp_path / "model/checkpoint-2").mkdir(parents=True)
+    for name, content in own.items():
+        (tmp_path / "model" / name).write_bytes(content)
+    assert "checkpoint-2 would be replaced" in train("--overwrite")[1]
+    assert train("--overwrite --max-steps 1")[0] == 0
+    assert own.items() <= contents(tmp_path / "model", "**/*").items()
+
+
+def test_a_second_run_into_the_same_folder_is_refused(train):
+    with claim_folder("model"):
+        assert "another run is writing model" in train("--overwrite")[1]
+    assert train()[0] == 0
+
+
+def test_a_negative_label_is_named_when_training_goes_on_from_a_model(train, tmp_path):
+    assert train()[0] == 0
+    assert train("--encoder model --output again --negative-label Founded")[0] == 0
+    assert stored(tmp_path / "again", "config.json")["negative_label"] == "founded"
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json"])
+def test_a_cut_off_encoder_gets_one_line(train, tiny_encoder, tmp_path, name):
+    os.truncate(shutil.copytree(tiny_encoder, tmp_path / "encoder") / name, 200)
+    code, line = train("--encoder encoder")
+    assert (code, name in line) == (1, True)

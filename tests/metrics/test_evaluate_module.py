@@ -67,3 +67,10 @@ def test_the_card_example_runs():
     namespace = {}
     exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], namespace)
     assert namespace["scores"]["micro_f1"] == 0.5
+
+
+def test_rows_are_added_one_by_one_to_a_combination():
+    combined = evaluate.combine([hf_sslre.METRIC_PATH])
+    combined.add(prediction="born_in", reference="BORN IN")
+    combined.add(predictions="NA", references="no_relation")
+    assert combined.compute()["micro_f1"] == 1

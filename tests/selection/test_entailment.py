@@ -42,7 +42,7 @@ def test_answers_are_cached_without_text(tiny_entailment, tmp_path, monkeypatch)
 
 
 def test_a_model_that_is_no_entailment_model_is_refused(tiny_encoder):
-    with pytest.raises(SSLREError, match="no entailment model"):
+    with pytest.raises(SSLREError, match="give --entailment-model an NLI model"):
         Entailment(DESCRIPTIONS, tiny_encoder)(tiny.make_rows(1), ["founded"])
 
 

@@ -64,8 +64,8 @@ def test_the_nearer_keyword_overrules_a_label_that_the_model_believes():
 
     split = Split.from_evidence(entries, evidence)
     assert (split.targets == evidence.suggested).all()
-    assert (split.runners_up == entries.given).all()
-    assert ((split.doubts > 0) == evidence.flagged).all()
+    assert (split.second_labels == entries.given).all()
+    assert ((split.second_weights > 0) == evidence.flagged).all()
 
 
 def test_between_two_keywords_a_name_spelt_like_one_relations_names_decides():

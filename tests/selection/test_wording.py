@@ -41,9 +41,9 @@ def test_wording_finds_unstated_labels_that_the_model_believes():
     assert evidence.target.tolist() == evidence.suggested.tolist() == stated.astype(int).tolist()
 
     split = Split.from_evidence(entries, evidence)
-    shared = split.doubts > 0
-    assert (split.runners_up == 1 - split.targets)[shared].all()
-    assert (split.doubts < 0.5).all()
+    shared = split.second_weights > 0
+    assert (split.second_labels == 1 - split.targets)[shared].all()
+    assert (split.second_weights < 0.5).all()
     assert shared.sum() == (entries.given == 1).sum() - 3
 
 

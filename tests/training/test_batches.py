@@ -47,7 +47,9 @@ def test_batches_follow_from_the_seed_and_the_epoch():
 def test_each_epoch_reads_other_text_near_the_pairs_and_a_resumed_one_the_same():
     row = tiny.make_row(" ".join(["eve"] * 40 + ["ada", "ben"] + ["eve"] * 40), "ada", "ben")
     passages = SSLREProcessor(tiny.make_tokenizer()).tokenise([row | {"text": f"{row['text']} {n}"} for n in range(32)])
-    batches = PairedBatches(passages, Split.certain(np.zeros(32, np.int64)), CONFIG, tiny.quick_arguments("unused"))
+    batches = PairedBatches(
+        passages, Split.certain(np.zeros(32, np.int64)), CONFIG, tiny.quick_arguments("unused", context_tokens=3)
+    )
 
     def tokens_read():
         return [len(step.labelled.inputs["input_ids"]) for step in batches]

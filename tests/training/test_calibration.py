@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 import tiny
 
 from hf_sslre import SSLREConfig, SSLREProcessor
+from hf_sslre.metrics.scoring import score_logits
 from hf_sslre.selection.entries import Entries
 from hf_sslre.selection.split import Split
 from hf_sslre.training.calibration import calibrate, compatible_labels, negative_shift
@@ -43,3 +45,25 @@ def test_calibration_recovers_a_known_temperature_and_bias():
     calibrate(config, rows, 2.5 * (true_logits - [1.0, 0, 0]))
     assert (config.score_temperature, config.negative_bias) == pytest.approx((2.5, 1.0), abs=0.15)
     assert 0.3 < config.threshold < 0.45
+
+
+def test_no_row_is_scored_by_a_rule_that_was_fitted_on_it():
+    random = np.random.default_rng(0)
+    logits, gold = random.normal(size=(60, 3)), random.integers(3, size=60)
+    rows = [tiny.make_row(f"ada ben {index}", "ada", "ben", LABELS[label]) for index, label in enumerate(gold)]
+
+    def decisions(training_rows):
+        config = SSLREConfig(id2label=dict(enumerate(LABELS)), negative_label="NA")
+        calibrate(config, training_rows, logits)
+        config = SSLREConfig.from_dict(json.loads(config.to_json_string()))
+        # Many logits under one row's text show the whole rule that scores it.
+        probe = np.random.default_rng(1).normal(size=(400, 3))
+        fitted = rows[0] | {"relation": "in"}
+        both = (fitted, fitted | {"text": "ada ben"})
+        return [score_logits([row] * 400, probe, config)["bag"]["best_threshold"] for row in both]
+
+    (own, unseen), (own_after, unseen_after) = (
+        decisions([rows[0] | {"relation": label}, *rows[1:]]) for label in ("NA", "in")
+    )
+    assert own == own_after
+    assert unseen != unseen_after

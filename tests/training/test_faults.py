@@ -18,8 +18,8 @@ from mishaps import STAGES, Mishap, contents, read_diary
 from hf_sslre import SSLREForRelationExtraction, SSLRETrainer
 from hf_sslre.cli.main import main
 from hf_sslre.errors import SSLREError
-from hf_sslre.training.checkpoints import MANIFEST, evict_checkpoints, last_checkpoint, open_sealed
-from hf_sslre.training.drafts import write_model
+from hf_sslre.training.checkpoints import MANIFEST, find_checkpoint, list_checkpoints, rotate_checkpoints
+from hf_sslre.training.record import replace_model
 
 KILLS = int(os.environ.get("SSLRE_KILLS", len(STAGES)))
 
@@ -49,6 +49,10 @@ def unbroken(tmp_path_factory, tiny_encoder):
 def finished(unbroken, tmp_path):
     """A copy of the unbroken run's folder."""
     return shutil.copytree(unbroken.folder, tmp_path / "model")
+
+
+def last_checkpoint(output):
+    return list_checkpoints(output)[-1]
 
 
 def steps(diary):
@@ -93,12 +97,12 @@ def test_after_a_kill_resume_repeats_no_stage_and_gives_the_same_bytes(unbroken,
 
 def test_the_papers_method_with_accumulation_resumes_within_the_warm_up_and_an_epoch(unbroken, tmp_path):
     more = ["--method", "paper", "--gradient-accumulation-steps", "2", "--save-steps", "1"]
-    assert unbroken.into(tmp_path / "whole", *more).code == 0
+    assert unbroken.into(tmp_path / "whole/model", *more).code == 0
     for mishap in (Mishap("warm-up", 9), Mishap("training", 12), None):
-        ended = unbroken.into(tmp_path / "broken", *more, "--resume", mishap=mishap)
+        ended = unbroken.into(tmp_path / "model", *more, "--resume", mishap=mishap)
         assert ended.code == (-signal.SIGKILL if mishap else 0), ended.err
     assert ended.err.count("Resuming from") == 1
-    assert contents(tmp_path / "broken") == contents(tmp_path / "whole")
+    assert contents(tmp_path / "model") == contents(tmp_path / "whole/model")
 
 
 @pytest.mark.parametrize(("stage", "moment"), [("warm-up", 4), ("re-selection", 0)])
@@ -129,7 +133,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(unbroken, tmp_path, largest_file
     assert ended.code == 1
     assert ended.last_line.startswith(f"hf-sslre: error: cannot write {tmp_path}/checkpoint-")
     assert list(tmp_path.iterdir()) == [last_checkpoint(tmp_path)]
-    assert open_sealed(last_checkpoint(tmp_path), {})
+    assert find_checkpoint(tmp_path, True).arrays
 
 
 @pytest.mark.parametrize(
@@ -150,16 +154,16 @@ def test_overwrite_keeps_the_old_model_until_the_new_one_is_whole(unbroken, fini
 
 def test_a_model_that_is_half_replaced_does_not_load(tmp_path, monkeypatch):
     def write(version):
-        return lambda draft: [(draft / name).write_text(version) for name in ("a", "config.json", "model")]
+        return lambda to: [(to / name).write_text(version) for name in ("a", "config.json", "model")]
 
     def replace(source, target):
         Path.rename(source, target)
         seen.append(contents(tmp_path))
 
     seen = []
-    write_model(tmp_path, write("old"))
+    replace_model(tmp_path, write('{"model_type": "sslre"}'))
     monkeypatch.setattr(Path, "replace", replace)
-    write_model(tmp_path, write("new"))
+    replace_model(tmp_path, write("new"))
     assert ["config.json" in files for files in seen] == [False, False, True]
     assert set(seen[-1].values()) == {b"new"}
 
@@ -219,6 +223,6 @@ def test_eviction_spares_the_newest_the_best_and_what_is_not_ours(tmp_path, newe
         (tmp_path / f"checkpoint-{step}").mkdir()
     for step in (10, 20, 30):
         (tmp_path / f"checkpoint-{step}" / MANIFEST).touch()
-    evict_checkpoints(tmp_path / f"checkpoint-{newest}", limit, best and str(tmp_path / f"checkpoint-{best}"))
+    rotate_checkpoints(tmp_path / f"checkpoint-{newest}", limit, best and str(tmp_path / f"checkpoint-{best}"))
     assert sorted(path.name for path in tmp_path.iterdir()) == [f"checkpoint-{step}" for step in (*kept, 99)]
     assert last_checkpoint(tmp_path).name == f"checkpoint-{kept[-1]}"

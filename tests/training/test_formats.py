@@ -13,7 +13,7 @@ from hf_sslre import Predictor, SSLREForRelationExtraction, SSLRETrainer, SSLRET
 from hf_sslre.cli.main import main
 from hf_sslre.data.reading import read_rows
 from hf_sslre.model.configuration_sslre import FORMAT_VERSION
-from hf_sslre.training import judging
+from hf_sslre.training import selecting
 from hf_sslre.training.checkpoints import MANIFEST
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -48,8 +48,9 @@ def test_the_checkpoint_resumes_at_its_step_and_finishes(stored, new_model, tmp_
     # The settings that it was made with, whatever the defaults have become.
     run = json.loads((checkpoint / MANIFEST).read_text())["run"]
     settings = {field.name: run[field.name] for field in fields(SSLRETrainingArguments) if field.name in run}
+    settings.pop("context_tokens", None)  # Its default has changed, and a resumed run keeps the old value by itself.
     rows, steps = list(read_rows(stored / "train.jsonl")), Steps()
-    monkeypatch.setattr(judging, "warm_up", None)
+    monkeypatch.setattr(selecting.Selector, "warm_up", None)
     model = SSLREForRelationExtraction.from_pretrained(checkpoint)
     if new_model:  # As --resume makes it: from the encoder, with today's defaults.
         model.config.marker_geometry = True

@@ -5,8 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_sslre.training.curriculum import Curriculum
-from hf_sslre.training.losses import mixup_contrast, supervised_contrast
+from hf_sslre.training.objective import Curriculum, mixup_contrast, supervised_contrast
 
 
 def test_contrast_by_hand():

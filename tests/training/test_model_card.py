@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import tiny
 from huggingface_hub import ModelCard
@@ -32,7 +34,9 @@ def test_the_scores_are_those_of_the_saved_model(trainer, card):
     shown = {result.metric_name: result.metric_value for result in card.data.eval_results}
     assert (shown["Micro F1"], shown["Accuracy"]) == (round(scores["micro_f1"], 4), round(scores["accuracy"], 4))
     assert "on 70 rows" in card.text
-    assert "not held out" in card.text
+    assert "fitted without it" in card.text
+    assert "entailment_model" not in card.text
+    assert f'model_id = "{Path(trainer.args.output_dir).name}"' in card.text
 
 
 def test_it_says_what_became_of_each_relations_rows(trainer, card):

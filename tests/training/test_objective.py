@@ -8,8 +8,7 @@ from hf_sslre import SSLREForRelationExtraction, SSLREProcessor
 from hf_sslre.selection.entries import UNLABELLED
 from hf_sslre.selection.split import Split
 from hf_sslre.training.batches import PairedBatches
-from hf_sslre.training.losses import mixup_contrast
-from hf_sslre.training.objective import Objective
+from hf_sslre.training.objective import Objective, mixup_contrast
 
 ROWS = tiny.make_rows(8)
 TARGETS = np.array([0, 1, 1, 0, UNLABELLED, UNLABELLED, UNLABELLED, UNLABELLED])
@@ -35,7 +34,7 @@ def test_the_total_is_the_weighted_sum_of_the_terms(tiny_encoder):
     order = step.labelled.entries.repeat(2)
     targets = torch.tensor(TARGETS)[order]
     classifier = cross_entropy(output.logits[order], targets)
-    contrast = mixup_contrast(output.embeddings[order], targets, step.partners, step.own_share, 0.1)
+    contrast = mixup_contrast(output.embeddings[order], targets, step.partners, step.mixup_weight, 0.1)
     pseudo = cross_entropy(output.pseudo_logits[4:][accepted], guesses[accepted], reduction="sum") / 4
     assert terms["pseudo_accepted"] == 0.5
     torch.testing.assert_close(loss, 0.2 * classifier + contrast + 0.5 * 3 * pseudo)

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import tiny
 import torch
-from datasets import Dataset
-from transformers import EarlyStoppingCallback
+from datasets import ClassLabel, Dataset
+from transformers import EarlyStoppingCallback, Trainer, TrainerCallback
 
 from hf_sslre import SSLREError, SSLREForRelationExtraction, SSLREProcessor, SSLRETrainer, SSLRETrainingArguments
-from hf_sslre.training.monitor import Monitor
+from hf_sslre.training.callbacks import Monitor
+from hf_sslre.training.setup import CPU_ENCODER
+from hf_sslre.training.stage import StageTrainer
 
 CLEAN = tiny.make_rows(120, seed=1)
 BRIEF = {"num_train_epochs": 1, "warmup_epochs": 1}
@@ -185,3 +187,78 @@ def test_streams_of_rows_need_no_max_steps_and_serve_every_evaluation(stream, ti
     trainer = SSLRETrainer(tiny_encoder, args, train_dataset=stream(sample_rows[:48]), eval_dataset=stream(sample_rows))
     assert trainer.train().global_step == 6
     assert trainer.evaluate()["eval_micro_f1"] == trainer.predict(sample_rows).metrics["test_micro_f1"] > 0
+
+
+@pytest.mark.parametrize("template", ["{cue} {filler} {pair} .", "{pair} {filler} {cue} ."])
+def test_a_deciding_word_far_from_the_pair_is_learned_and_judged(tmp_path, template):
+    def row(head, tail, cue):
+        filler = "according to the long report that the town office sent to us early last week ,"
+        text = template.format(cue=f"it is {cue} ,", filler=filler, pair=f"{head} founded {tail}")
+        return tiny.make_row(text, head, tail, "NA" if cue == "false" else "founded")
+
+    rows = [row(head, tail, cue) for head in tiny.NAMES[:8] for tail in tiny.NAMES[8:] for cue in ("false", "true")]
+    args = SSLRETrainingArguments(str(tmp_path), save_strategy="no", per_device_train_batch_size=16)
+    trainer = SSLRETrainer(CPU_ENCODER, args, train_dataset=rows[:96])
+    trainer.train()
+    assert trainer.evaluate(rows[96:])["eval_accuracy"] == 1
+    assert not trainer.evidence.flagged.any()
+
+
+def test_other_spellings_of_the_labels_score_alike(full_run):
+    respelled = [
+        row | {"relation": {"NA": "no_relation", "born_in": "BORN IN"}.get(row["gold"], row["gold"])} for row in CLEAN
+    ]
+    as_trained, other = (full_run.predict(rows) for rows in (CLEAN, respelled))
+    assert other.metrics["test_micro_f1"] == as_trained.metrics["test_micro_f1"] > 0.95
+    assert other.label_ids.tolist() == as_trained.label_ids.tolist()
+
+
+@pytest.mark.parametrize("column", ["relation", "label"])
+def test_a_class_label_column_keeps_its_order(tiny_encoder, tmp_path, column):
+    names = ["works_for", "NA", "founded", "born_in"]
+    rows = [{"text": row["text"], "h": row["h"], "t": row["t"], column: names.index(row["gold"])} for row in CLEAN]
+    dataset = Dataset.from_list(rows).cast_column(column, ClassLabel(names=names))
+    trainer = trained(tiny_encoder, tmp_path, dataset, {"method": "supervised", "max_steps": 1})
+    assert trainer.model.config.labels == names
+    assert trainer.predict(dataset).label_ids.tolist() == list(dataset[column])
+
+
+def test_the_users_arguments_never_change(tiny_encoder, tmp_path):
+    args = SSLRETrainingArguments(str(tmp_path), max_steps=1, save_strategy="no")
+    before, during = args.to_dict(), []
+
+    class Watch(TrainerCallback):
+        def on_step_end(self, used, state, control, **_):
+            during.append((args.to_dict(), used.learning_rate))
+
+    trainer = SSLRETrainer(tiny_encoder, args, train_dataset=CLEAN[:20], callbacks=[Watch()])
+    trainer.train()
+    assert during == [(before, 1e-3)]
+    assert trainer.args is args
+
+
+def test_the_labels_are_selected_again_before_each_later_epoch(tiny_encoder, sample_rows, tmp_path):
+    seen = []
+
+    class Watch(TrainerCallback):
+        def on_epoch_end(self, *_, **__):
+            seen.append(trainer.evidence)
+
+    args = tiny.quick_arguments(tmp_path, warmup_epochs=1)
+    trainer = SSLRETrainer(tiny_encoder, args, train_dataset=sample_rows[:48], callbacks=[Watch()])
+    trainer.train()
+    assert len({id(evidence) for evidence in seen}) == 3
+
+
+def test_the_trainer_still_calls_each_private_method_that_we_override(tiny_encoder, tmp_path, monkeypatch):
+    private = {name for kind in (StageTrainer, SSLRETrainer) for name in vars(kind) if name[0] == "_" != name[1]}
+    overridden, called = {name for name in private if hasattr(Trainer, name)}, set()
+    assert overridden == {"_save_checkpoint", "_load_best_model"}
+    for name in overridden:
+        method = getattr(StageTrainer, name)
+        monkeypatch.setattr(
+            StageTrainer, name, lambda *args, name=name, method=method: (called.add(name), method(*args))
+        )
+    settings = {"method": "supervised", "eval_strategy": "epoch", "save_strategy": "epoch", "num_train_epochs": 1}
+    trained(tiny_encoder, tmp_path, CLEAN[:16], settings | {"load_best_model_at_end": True}, eval_dataset=CLEAN[:8])
+    assert called == overridden

@@ -6,8 +6,11 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from hf_sslre import __version__
+from hf_sslre.cli.allocator import reuse_freed_memory
+from hf_sslre.cli.options import refuse_output_as_input
 from hf_sslre.errors import SSLREError
 from hf_sslre.launch import is_first
 
@@ -29,32 +32,44 @@ COMMANDS = {
 }
 
 
+class _SettingsParser(argparse.ArgumentParser):
+    """For a command that takes the training arguments, whose usage would fill the screen."""
+
+    def error(self, message: str) -> NoReturn:
+        raise SSLREError(message)
+
+
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     words = [_with_dashes(word) for word in argv]
-    parser = argparse.ArgumentParser(prog="hf-sslre", description="Relation extraction from noisy labels.")
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if words[:1] == [name]:
-            module = importlib.import_module(f"hf_sslre.cli.{name}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
-    args, unknown = parser.parse_known_args(words)
-    # A command that sets the default `more_options` parses those itself.
-    if unknown and "more_options" not in args:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    if (place := _value_taken_for_file(words, unknown, args)) is not None:
-        return parse([*words[: place - 1], "=".join(words[place - 1 : place + 1]), *words[place + 1 :]])
-    args.more_options = unknown
-    return args
+    if not words or words[0] not in COMMANDS:
+        parser = argparse.ArgumentParser(prog="hf-sslre", description="Relation extraction from noisy labels.")
+        parser.add_argument("--version", action="version", version=__version__)
+        commands = parser.add_subparsers(required=True, metavar="COMMAND")
+        for name, summary in COMMANDS.items():
+            commands.add_parser(name, help=summary)
+        return parser.parse_args(words)  # Prints the help, the version or an error, and exits.
+    name, *words = words
+    module = importlib.import_module(f"hf_sslre.cli.{name}")
+    options: dict[str, Any] = {"prog": f"hf-sslre {name}", "description": COMMANDS[name], "allow_abbrev": False}
+    if getattr(module, "TAKES_SETTINGS", False) and words and not {"-h", "--help"} & set(words):
+        from hf_sslre.cli.settings import settings_parser, with_flag_values
+
+        parser = _SettingsParser(parents=[settings_parser()], conflict_handler="resolve", **options)
+        words = with_flag_values(words)
+    else:
+        parser = argparse.ArgumentParser(**options)
+    module.add_arguments(parser)
+    parser.set_defaults(run=module.run)
+    return parser.parse_args(words)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = parse(sys.argv[1:] if argv is None else argv)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("hf_sslre").setLevel(logging.INFO if is_first() else logging.ERROR)
     try:
+        args = parse(sys.argv[1:] if argv is None else argv)
+        refuse_output_as_input(args)
+        reuse_freed_memory()
         args.run(args)
     except BrokenPipeError:
         # The reader left, as `| head` does; keep the interpreter's last flush quiet too.
@@ -67,13 +82,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("hf-sslre:", str(interrupt) or "interrupted", file=sys.stderr)
         return 130
     return 0
-
-
-def _value_taken_for_file(words: list[str], unknown: list[str], args: argparse.Namespace) -> int | None:
-    """In `train --max-steps 5 FILE`, argparse takes 5 for the file, and leaves FILE over. The place of that 5."""
-    values = {place for place, word in enumerate(words, 1) if word in unknown and word[:2] == "--" and "=" not in word}
-    left_over = any(word in unknown and word[:1] != "-" and place not in values for place, word in enumerate(words))
-    return min((place for place in values if left_over and words[place : place + 1] == [args.train]), default=None)
 
 
 def _with_dashes(word: str) -> str:

@@ -3,23 +3,23 @@
 import hashlib
 import json
 import re
-import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
+from diskcache import Cache
 from huggingface_hub import cached_assets_path
 from tqdm.auto import tqdm
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForSequenceClassification
 
 from hf_sslre.data.descriptions import fill_description
 from hf_sslre.data.rows import Row
 from hf_sslre.digests import digest, model_identity
 from hf_sslre.distributed import all_reduce, broadcast_result, rank_and_size
 from hf_sslre.errors import SSLREError
+from hf_sslre.lookup import load_pretrained
 from hf_sslre.model.running_sslre import has_fast_bf16
 from hf_sslre.selection.deberta import skip_unreachable_positions
 
@@ -30,10 +30,10 @@ _CONTEXT_CHARACTERS = 64
 _MAX_BETWEEN_CHARACTERS = 600
 _QUESTIONS_A_SAVE = 256
 
-Question = tuple[str, str]
+PremiseAndHypothesis = tuple[str, str]
 
 
-def question(row: Row, description: str) -> Question:
+def question(row: Row, description: str) -> PremiseAndHypothesis:
     """The premise and the hypothesis: the words around the pair, and the description.
 
     Proper names give way to invented ones. The model knows that Rome is in Italy, and would say so of any sentence.
@@ -98,14 +98,15 @@ class Entailment:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any, int]:
-        model = AutoModelForSequenceClassification.from_pretrained(self.name, dtype=torch.float32)
+        advice = "give --entailment-model an NLI model's folder, or its name on the Hub"
+        model, tokenizer = load_pretrained(AutoModelForSequenceClassification, self.name, advice, dtype=torch.float32)
         outputs = [index for index, label in model.config.id2label.items() if label.lower().startswith("entail")]
         if len(outputs) != 1:
             raise SSLREError(f"{self.name} is no entailment model: it has no label 'entailment'")
         skip_unreachable_positions(model)
-        return model.to(self.device).eval(), AutoTokenizer.from_pretrained(self.name), outputs[0]
+        return model.to(self.device).eval(), tokenizer, outputs[0]
 
-    def _ask(self, questions: list[Question]) -> list[float]:
+    def _ask(self, questions: list[PremiseAndHypothesis]) -> list[float]:
         model, tokenizer, entailed = self._loaded
         size = 32 if self.device.type == "cpu" else _QUESTIONS_A_SAVE
         bf16 = has_fast_bf16(self.device)
@@ -127,18 +128,12 @@ class Entailment:
 
     def _read(self, keys: list[bytes]) -> dict[bytes, float]:
         with self._cache() as cache:
-            return dict(found for key in keys for found in cache.execute("SELECT * FROM scores WHERE key = ?", [key]))
+            return {key: score for key in keys if (score := cache.get(key)) is not None}
 
     def _write(self, answers: dict[bytes, float]) -> None:
-        with self._cache() as cache:
-            cache.executemany("INSERT OR REPLACE INTO scores VALUES (?, ?)", answers.items())
+        with self._cache() as cache, cache.transact():
+            for key, score in answers.items():
+                cache[key] = score
 
-    @contextmanager
-    def _cache(self) -> Iterator[sqlite3.Connection]:
-        path = cached_assets_path("hf_sslre", "entailment") / f"{digest(model_identity(self.name))[:24]}.db"
-        try:
-            with closing(sqlite3.connect(path, timeout=60)) as cache, cache:
-                cache.execute("CREATE TABLE IF NOT EXISTS scores (key BLOB PRIMARY KEY, score REAL) WITHOUT ROWID")
-                yield cache
-        except sqlite3.Error as error:
-            raise SSLREError(f"cannot use the entailment cache {path}: {error}") from error
+    def _cache(self) -> Cache:
+        return Cache(cached_assets_path("hf_sslre", "entailment", digest(model_identity(self.name))[:24]))

@@ -2,36 +2,20 @@
 
 import hashlib
 import json
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from hf_sslre.data.rows import Row, brief, checked_rows, labels_of, mention_key
+from hf_sslre.data.rows import Row, brief, labels_of, match_labels, mention_key
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.packing_sslre import Passages
 from hf_sslre.model.processing_sslre import SSLREProcessor, report_windows
 
 # What training may make of an entry in place of a label.
 UNLABELLED, LEFT_OUT = -1, -2
-
-
-def bare_rows(rows: Iterable[Row]) -> list[Row]:
-    """Checked rows with only what training reads, each text held once."""
-    return [
-        {"text": sys.intern(row["text"]), "h": row["h"], "t": row["t"], "relation": row.get("relation")}
-        for row in checked_rows(rows)
-    ]
-
-
-def label_names(rows: Iterable[Row]) -> list[str]:
-    names = sorted({label for row in rows for label in labels_of(row)})
-    if len(names) < 2:
-        raise SSLREError(f"field 'relation': the rows need at least two different labels, and have {brief(names)}")
-    return names
 
 
 @dataclass(frozen=True)
@@ -50,7 +34,9 @@ class Entries:
     def from_rows(
         cls, rows: Sequence[Row], labels: list[str], negative_id: int | None, processor: SSLREProcessor
     ) -> "Entries":
-        ids = {label: index for index, label in enumerate(labels)}
+        spellings = {label for row in rows for label in labels_of(row)}
+        matched = match_labels(spellings, labels, None if negative_id is None else labels[negative_id])
+        ids = {spelling: labels.index(label) for spelling, label in matched.items() if label in labels}
         listed = []
         for index, row in enumerate(rows):
             for label in labels_of(row):

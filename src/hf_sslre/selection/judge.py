@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 from scipy.special import expit, softmax
 
 from hf_sslre.model.running_sslre import Outputs
@@ -40,6 +41,7 @@ class Judge:
     neighbours: int | None = None
     quota_quantile: float = 0.8
     seed: int = 0
+    device: torch.device | None = None
     finds_strays: bool = False
     uses_words: bool = False
 
@@ -49,7 +51,7 @@ class Judge:
         mention, given = entries.mention[entries.labelled], entries.given[entries.labelled]
         vectors = unit_length(outputs.embeddings)
         count = self.neighbours or min(max(math.isqrt(len(vectors)), 3), 100)
-        votes, nearest = neighbour_votes(vectors, entries.mention_labels, count)
+        votes, nearest = neighbour_votes(vectors, entries.mention_labels, count, self.device)
         probabilities = softmax(outputs.logits, axis=1)
         # Half a vote for every label, or one that no neighbour carries could not be told from another.
         support = (votes + 0.5 / count) ** _VOTE_WEIGHT * probabilities ** (1 - _VOTE_WEIGHT)

@@ -27,13 +27,15 @@ def unit_length(vectors: np.ndarray) -> np.ndarray:
     return torch.nn.functional.normalize(torch.from_numpy(vectors).float(), dim=1).numpy()
 
 
-def nearest(vectors: np.ndarray, count: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def nearest(
+    vectors: np.ndarray, count: int, device: torch.device | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Yield (rows, similarities, neighbours) for this process's share of the unit vectors, a chunk at a time.
 
     A row is never its own neighbour. Where too few were found, the neighbour is -1 and the similarity 0.
     """
     count = min(count, len(vectors) - 1)
-    search = _searcher(vectors, count + 1)
+    search = _searcher(vectors, count + 1, device or torch.device("cpu"))
     rank, processes = rank_and_size()
     own = np.arange(rank, len(vectors), processes)
     for start in range(0, len(own), _QUERIES_AT_ONCE):
@@ -46,23 +48,21 @@ def nearest(vectors: np.ndarray, count: int) -> Iterator[tuple[np.ndarray, np.nd
         yield rows, np.where(found < 0, 0, similarities), found
 
 
-def _searcher(vectors: np.ndarray, count: int) -> Search:
+def _searcher(vectors: np.ndarray, count: int, device: torch.device) -> Search:
     # On macOS, FAISS and PyTorch each bring their own OpenMP and can crash together.
-    on_gpu = torch.cuda.is_available() and len(vectors) <= _EXACT_ON_GPU_UP_TO
+    on_gpu = device.type == "cuda" and len(vectors) <= _EXACT_ON_GPU_UP_TO
     if sys.platform == "darwin" or find_spec("faiss") is None:
         if len(vectors) > EXACT_UP_TO and not on_gpu and sys.platform != "darwin":
             logger.warning("Searching neighbours exactly, which is slow: the extra hf_sslre[cpu] brings FAISS.")
-        return _torch_search(torch.from_numpy(vectors).to("cuda" if on_gpu else "cpu"))
+        return _torch_search(torch.from_numpy(vectors).to(device if on_gpu else "cpu"))
     import faiss
 
     width = vectors.shape[1]
     index: Any
     if on_gpu and faiss.get_num_gpus() and count <= _MAX_GPU_NEIGHBOURS:
-        index = faiss.index_cpu_to_gpu(
-            faiss.StandardGpuResources(), torch.cuda.current_device(), faiss.IndexFlatIP(width)
-        )
+        index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), device.index or 0, faiss.IndexFlatIP(width))
     elif on_gpu:
-        return _torch_search(torch.from_numpy(vectors).cuda())
+        return _torch_search(torch.from_numpy(vectors).to(device))
     elif len(vectors) <= EXACT_UP_TO:
         index = faiss.IndexFlatIP(width)
     else:

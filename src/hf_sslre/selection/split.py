@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch.nn.functional import one_hot
 
 from hf_sslre.errors import SSLREError
 from hf_sslre.selection.entries import UNLABELLED, Entries
@@ -11,8 +13,12 @@ from hf_sslre.selection.evidence import Evidence
 
 class Split(NamedTuple):
     targets: np.ndarray  # A label id, UNLABELLED or LEFT_OUT.
-    runners_up: np.ndarray  # A second label,
-    doubts: np.ndarray  # and the share of the entry's weight that goes to it.
+    second_labels: np.ndarray  # A second label,
+    second_weights: np.ndarray  # and the share of the entry's weight that goes to it.
+
+    def soft_labels(self, entries: np.ndarray, classes: int) -> torch.Tensor:
+        first, second = (one_hot(torch.tensor(ids[entries]), classes).float() for ids in self[:2])
+        return first.lerp(second, torch.tensor(self.second_weights[entries, None]))
 
     @classmethod
     def certain(cls, targets: np.ndarray) -> "Split":
@@ -34,6 +40,6 @@ class Split(NamedTuple):
         split = cls.certain(np.concatenate([evidence.target, entries.given[entries.labelled.stop :]]))
         shared = np.flatnonzero(~np.isnan(evidence.stated))
         flagged, stated = evidence.flagged[shared], evidence.stated[shared]
-        split.runners_up[shared] = np.where(flagged, evidence.given[shared], entries.negative_id or 0)
-        split.doubts[shared] = np.where(flagged, stated, 1 - stated)
+        split.second_labels[shared] = np.where(flagged, evidence.given[shared], entries.negative_id or 0)
+        split.second_weights[shared] = np.where(flagged, stated, 1 - stated)
         return split

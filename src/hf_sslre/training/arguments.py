@@ -1,5 +1,6 @@
 """Training settings, and the three methods that fill in those left open."""
 
+import copy
 import math
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -21,7 +22,7 @@ _SSLRE: dict[str, Any] = {
     "max_grad_norm": 1.0,
     "head_rate_factor": 10.0,
     "freeze_word_embeddings": True,
-    "context_tokens": 3,
+    "context_tokens": 0,
     "selection": "evidence",
     "warmup_loss": "cross_entropy",
     "reselect": True,
@@ -100,13 +101,14 @@ class SSLRETrainingArguments(TrainingArguments):
     bf16: bool = _setting("Mixed precision. The default is to use it where the hardware is fast at it.")
     logging_steps: float = _setting("Steps between two log entries.", 100)
     save_total_limit: int = _setting("How many checkpoints to keep.", 2)
+    ddp_find_unused_parameters: bool = _setting("Not needed: every step uses every parameter.", False)
     logging_nan_inf_filter: bool = _setting("Hide non-finite losses from the log; makes a GPU wait each step.", False)
 
     # The model.
     markers: str = _setting("Replaces the model's kind of markers.", choices=["floating", "inline"])
     head_rate_factor: float = _setting("The new layers learn this many times faster than the encoder.")
     freeze_word_embeddings: bool = _setting("Leave the word embeddings as they are.")
-    context_tokens: int = _setting("In training, the mean number of tokens read beside a pair; 0 reads them all.")
+    context_tokens: int = _setting("Train faster on about this many tokens beside a pair; 0 reads them all.")
 
     # Selection.
     selection: str = _setting(
@@ -172,6 +174,17 @@ class SSLRETrainingArguments(TrainingArguments):
             self.bf16 = not self.fp16 and has_fast_bf16(device)
         if self.label_names is None:  # type: ignore[has-type]
             self.label_names = ["labels"]
+
+    @property
+    def n_gpu(self) -> int:
+        """A packed batch cannot be cut up for DataParallel, so several GPUs need several processes."""
+        return min(super().n_gpu, 1)
+
+    def copy(self, **changes: Any) -> "SSLRETrainingArguments":
+        """Unlike `dataclasses.replace`, this does not set up the devices again."""
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
 
     def context_for(self, config: PreTrainedConfig) -> int:
         """Markers without a geometry would be misled, in prediction, by far words that they never saw in training."""

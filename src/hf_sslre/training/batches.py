@@ -5,24 +5,40 @@ and a resumed run needs no sampler state.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, Dataset
 
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.packing_sslre import Passages, pack
-from hf_sslre.model.running_sslre import packing_options, reuse_freed_memory
+from hf_sslre.model.running_sslre import packing_options
 from hf_sslre.selection.entries import UNLABELLED
 from hf_sslre.selection.split import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments
-from hf_sslre.training.context import drawn_margins
 
 
-class Part(NamedTuple):
+@dataclass
+class _Tensors:
+    def to(self, device: torch.device) -> Self:
+        return self._map(lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"))
+
+    def pin_memory(self) -> Self:
+        return self._map(torch.Tensor.pin_memory)
+
+    def _map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Self:
+        def changed(value: Any) -> Any:
+            return value._map(change) if isinstance(value, _Tensors) else tree_map_only(torch.Tensor, change, value)
+
+        return type(self)(*map(changed, vars(self).values()))
+
+
+@dataclass
+class Part(_Tensors):
     """The labelled or the unlabelled rows of a step."""
 
     entries: torch.Tensor  # Of all processes.
@@ -30,14 +46,14 @@ class Part(NamedTuple):
     inputs: dict[str, Any]  # For these.
 
 
-class Step(NamedTuple):
+@dataclass
+class Step(_Tensors):
     labelled: Part
     unlabelled: Part
     targets: torch.Tensor
-    runners_up: torch.Tensor  # A second label for each row,
-    doubts: torch.Tensor  # and the share of the row's weight that goes to it.
+    soft_labels: torch.Tensor  # [rows, labels]
     partners: torch.Tensor  # For mixup: one for each view of each labelled row.
-    own_share: float
+    mixup_weight: float
 
 
 @dataclass
@@ -60,14 +76,12 @@ class PairedBatches:
         return self.steps
 
     def __iter__(self) -> Iterator[Step]:
-        reuse_freed_memory()
         skipped, self.skipped = self.skipped, 0
-        self.margins = drawn_margins(self.passages, self.args.context_for(self.config), self.random(0, 1))
+        self.margins = _draw_margins(self.passages, self.args.context_for(self.config), self.random(0, 1))
         loader = DataLoader(
             _Epoch(self),
             batch_size=None,
             sampler=range(skipped, self.steps),
-            collate_fn=_unchanged,
             num_workers=self.args.dataloader_num_workers,
             pin_memory=self.args.dataloader_pin_memory and self.args.device.type == "cuda",
             generator=torch.Generator(),  # Or it would draw from the generator that dropout uses.
@@ -96,7 +110,7 @@ class PairedBatches:
         rounds = math.ceil(wanted / max(len(unlabelled), 1)) if self.args.cycle_unlabelled else 1
         passes = [group for _ in range(rounds) for group in self._shuffled_passes(unlabelled, random)]
         enough = np.searchsorted(np.cumsum([len(group) for group in passes]), wanted, side="right")
-        return self._dealt(labelled_passes), self._dealt(passes[:enough])
+        return self._spread_over_steps(labelled_passes), self._spread_over_steps(passes[:enough])
 
     def random(self, *step: int) -> np.random.Generator:
         seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
@@ -106,7 +120,7 @@ class PairedBatches:
         passes = self.passages.passes(entries, str(self.config.markers))
         return [entries[passes[index]] for index in random.permutation(len(passes))]
 
-    def _dealt(self, passes: list[np.ndarray]) -> list[list[np.ndarray]]:
+    def _spread_over_steps(self, passes: list[np.ndarray]) -> list[list[np.ndarray]]:
         sizes = np.array([len(group) for group in passes], np.int64)
         steps: list[list[np.ndarray]] = [[] for _ in range(self.steps)]
         for group, step in zip(passes, (sizes.cumsum() - sizes) * self.steps // max(sizes.sum(), 1), strict=True):
@@ -123,9 +137,9 @@ class _Epoch(Dataset):
         labelled, unlabelled = self._part(self.labelled[step]), self._part(self.unlabelled[step])
         random = self.batches.random(step + 1)
         partners = random.permutation(len(labelled.entries) * self.batches.args.labelled_views)
-        share = random.beta(1, 1)
-        targets, runners_up, doubts = (torch.tensor(values[labelled.entries.numpy()]) for values in self.batches.split)
-        return Step(labelled, unlabelled, targets, runners_up, doubts, torch.tensor(partners), max(share, 1 - share))
+        weight, split, entries = random.beta(1, 1), self.batches.split, labelled.entries.numpy()
+        values = (split.targets[entries], split.soft_labels(entries, self.batches.config.num_labels), partners)
+        return Step(labelled, unlabelled, *map(torch.as_tensor, values), max(weight, 1 - weight))
 
     def _part(self, passes: list[np.ndarray]) -> Part:
         args = self.batches.args
@@ -135,5 +149,9 @@ class _Epoch(Dataset):
         return Part(torch.tensor(entries), torch.tensor(places), self.batches.pack(entries[places]))
 
 
-def _unchanged(step: Step) -> Step:
-    return step
+def _draw_margins(passages: Passages, mean: int, random: np.random.Generator) -> np.ndarray | None:
+    """For `context_tokens`: how many tokens each passage keeps before a pair, after it, and inward from an entity."""
+    if not mean:
+        return None
+    outward = random.geometric(1 / mean, (len(passages.starts) - 1, 2))
+    return np.column_stack([outward, outward.max(axis=1) + 2 * mean])

@@ -3,13 +3,15 @@
 import logging
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from hf_sslre.data.rows import Row, labels_of
-from hf_sslre.metrics.logits import score_logits
+from hf_sslre.metrics.scoring import gold_ids, sentence_digests
+from hf_sslre.metrics.sentence import precision_recall_f1
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.selection.entries import Entries
 from hf_sslre.selection.split import Split
@@ -18,6 +20,16 @@ logger = logging.getLogger(__name__)
 
 _MAX_NEGATIVE_RATIO = 4.0
 _LEAST_CALIBRATION_ROWS = 50
+# Enough for three parameters. The model stores a digest of each.
+_MOST_CALIBRATION_SENTENCES = 2000
+_FOLDS = 5
+
+
+def set_decision_rule(config: SSLREConfig, entries: Entries, split: Split, shift_negative: bool) -> None:
+    """The rule that follows from the training rows alone."""
+    config.compatible_labels = compatible_labels(entries)
+    config.negative_bias = negative_shift(entries, split) if shift_negative else 0.0
+    config.score_temperature, config.threshold, config.calibration = 1.0, None, None
 
 
 def negative_shift(entries: Entries, split: Split) -> float:
@@ -31,7 +43,8 @@ def negative_shift(entries: Entries, split: Split) -> float:
 
 
 def _negative_odds(split: Split, negative_id: int | None) -> float:
-    shares = (split.targets == negative_id) * (1 - split.doubts) + (split.runners_up == negative_id) * split.doubts
+    weight = split.second_weights
+    shares = (split.targets == negative_id) * (1 - weight) + (split.second_labels == negative_id) * weight
     negative = shares[split.targets >= 0].sum()
     return math.log((negative + 1) / ((split.targets >= 0).sum() - negative + 1))
 
@@ -60,35 +73,43 @@ def compatible_labels(entries: Entries) -> list[list[str]]:
     return [[entries.labels[index] for index in pair] for pair in found]
 
 
-def gold_ids(rows: Sequence[Row], config: SSLREConfig) -> tuple[np.ndarray, np.ndarray]:
-    """(row, label id) for each label of the rows that the model knows."""
-    known = config.label2id
-    found = [(index, known[label]) for index, row in enumerate(rows) for label in labels_of(row) if label in known]
-    row_ids, label_ids = np.array(found, np.int64).reshape(-1, 2).T
-    return row_ids, label_ids
-
-
 def calibrate(config: SSLREConfig, rows: Sequence[Row], logits: np.ndarray) -> None:
-    """Fit the temperature and the negative label's bias to clean rows, and set the threshold that maximises F1."""
+    """Fit the decision rule to clean rows, and once more without each fold of them, to score that fold by."""
     row_ids, label_ids = gold_ids(rows, config)
     if len(row_ids) < _LEAST_CALIBRATION_ROWS:
         logger.info("Not calibrating: that takes at least %d evaluation rows.", _LEAST_CALIBRATION_ROWS)
         return
+    digests = sentence_digests(rows)[row_ids]
+    used = np.isin(digests, np.unique(digests)[:_MOST_CALIBRATION_SENTENCES])
+    digests, logits, label_ids = digests[used], logits[row_ids[used]].astype(np.float64), label_ids[used]
+    others = [digests % _FOLDS != fold for fold in range(_FOLDS)]
+    folds = [_fitted_rule(config, logits[kept], label_ids[kept]) for kept in others]
+    config.update(_fitted_rule(config, logits, label_ids))
+    config.calibration = {"sentences": np.unique(digests).astype(">u4").tobytes().hex(), "folds": folds}
+    logger.info("Calibrated the scores on %d evaluation rows.", len(label_ids))
+
+
+def _fitted_rule(config: SSLREConfig, logits: np.ndarray, gold: np.ndarray) -> dict[str, Any]:
+    """Temperature scaling with a bias for the negative label, and the threshold that maximises F1."""
+    related = gold != config.negative_id
     # Rows that are all relations, or all negative, say nothing about how common the negative label is.
-    mixed = 0 < (label_ids == config.negative_id).sum() < len(label_ids)
+    mixed = 0 < related.sum() < len(gold)
     is_negative = (np.arange(config.num_labels) == config.negative_id) * float(mixed)
     start = np.array([0.0, config.negative_bias])
-    chosen = logits[row_ids].astype(np.float64)
+
+    def log_scores(values: np.ndarray) -> np.ndarray:
+        return log_softmax(logits / np.exp(values[0]) + values[1] * is_negative, axis=1)
 
     def cost(values: np.ndarray) -> float:
-        log_scores = log_softmax(chosen / np.exp(values[0]) + values[1] * is_negative, axis=1)
         # The prior keeps rows that are all predicted right from sending the temperature to 0.
-        return -log_scores[np.arange(len(chosen)), label_ids].sum() + 2 * ((values - start) ** 2).sum()
+        return -log_scores(values)[np.arange(len(gold)), gold].sum() + 2 * ((values - start) ** 2).sum()
 
-    log_temperature, config.negative_bias = minimize(cost, start).x.tolist()
-    config.score_temperature = math.exp(log_temperature)
-    if mixed:
-        # For calibrated scores, the best threshold is half the F1 it gives (Lipton et al. 2014). Searching for it on
-        # a few hundred rows would fit their noise.
-        config.threshold = max(score_logits(rows, logits, config)["micro_f1"] / 2, 0.25)
-    logger.info("Calibrated the scores on %d evaluation rows; they are no longer a held-out test.", len(rows))
+    best = minimize(cost, start).x
+    predicted = log_scores(best).argmax(axis=1)
+    f1 = precision_recall_f1(
+        ((predicted == gold) & related).sum(), (predicted != config.negative_id).sum(), related.sum()
+    )[2]
+    # For calibrated scores, the best threshold is half the F1 it gives (Lipton et al. 2014). Searching for it on a few
+    # hundred rows would fit their noise.
+    threshold = max(float(f1) / 2, 0.25) if mixed else None
+    return {"score_temperature": math.exp(best[0]), "negative_bias": float(best[1]), "threshold": threshold}

@@ -1,4 +1,4 @@
-"""What a checkpoint holds beside the Trainer's own files, and which checkpoints can be resumed.
+"""Checkpoints: writing them whole, finding and checking them, and bringing those of earlier formats up to date.
 
 Only the first process looks at the output folder, which other machines may be unable to see.
 """
@@ -7,113 +7,175 @@ import json
 import logging
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
+from transformers import Trainer, TrainerState
+from transformers.trainer import TRAINER_STATE_NAME
+from transformers.trainer_callback import ExportableState
 
 from hf_sslre.distributed import broadcast_result, gather_results
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import atomic_path, check_replaceable, remove_folder
 from hf_sslre.model.configuration_sslre import FORMAT_VERSION, check_format_version
-from hf_sslre.training.drafts import Writer, discard, write_folder
 
 logger = logging.getLogger(__name__)
 
 MANIFEST = "sslre_checkpoint.json"
-# The underscore keeps it from being pushed to the Hub.
 WARM_UP_FOLDER = "_warm-up"
 SELECTED_FOLDER = f"{WARM_UP_FOLDER}/selected"
 _ARRAYS = "sslre_state.safetensors"
 
 
-def write_sealed(folder: Path, run: dict[str, Any], arrays: dict[str, np.ndarray], write: Writer) -> None:
-    """Save what `write` writes, our arrays, and a manifest of it all. `run` is what a resumed run must match."""
+@dataclass(frozen=True)
+class Checkpoint:
+    """A checkpoint whose files have proved to be whole.
 
-    def write_all(draft: Path) -> None:
-        write(draft)
-        save_file({name: np.ascontiguousarray(values) for name, values in arrays.items()}, draft / _ARRAYS)
-        files = sorted(filter(Path.is_file, draft.iterdir()))
-        sizes = {file.name: file.stat().st_size for file in files}
-        manifest = {"format_version": FORMAT_VERSION, "run": run, "files": sizes}
-        (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+    Attributes:
+        run: The rows' digest and the settings, which a resumed run must share.
+        arrays: The state that the Trainer knows nothing of.
+        kept_settings: Settings whose default has changed since it was written. A resumed run keeps their old values.
+    """
 
-    broadcast_result(partial(write_folder, folder, write_all))
+    folder: Path
+    run: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+    kept_settings: dict[str, Any]
 
+    def check_same_run(self, run: dict[str, Any]) -> None:
+        """A setting that only one of the two knows came or went with another release, and is let pass."""
+        for name, stored in self.run.items():
+            if (now := json.loads(json.dumps(run.get(name, stored)))) != stored:
+                is_input = name in ("rows", "descriptions")
+                change = f"the {name} have changed" if is_input else f"{name} was {stored}, not {now}"
+                raise SSLREError(f"cannot resume from {self.folder}: {change}; undo that, or train into another folder")
+        logger.info("Resuming from %s.", self.folder)
 
-def is_sealed(folder: Path) -> bool:
-    return broadcast_result((folder / MANIFEST).exists)
-
-
-def open_sealed(folder: Path, run: dict[str, Any]) -> dict[str, np.ndarray]:
-    """Our arrays, once the folder has proved to be whole and to come from the same rows and settings."""
-
-    def checked_arrays() -> dict[str, np.ndarray]:
-        _check_same_run(folder, _whole_manifest(folder)["run"], run)
-        logger.info("Resuming from %s.", folder)
-        return load_file(folder / _ARRAYS)
-
-    return broadcast_result(checked_arrays)
-
-
-@contextmanager
-def reachable(folder: Path) -> Iterator[Path]:
-    """The first process's sealed folder; in a process that cannot see it, a temporary copy."""
-    manifest = broadcast_result(partial(_whole_manifest, folder))
-    try:
-        sees = _whole_manifest(folder) == manifest
-    except ValueError:
-        sees = False
-    if all(gather_results(lambda: sees)):
-        yield folder
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in manifest["files"]:
-            content = broadcast_result((folder / name).read_bytes)
-            if not sees:
-                Path(scratch, name).write_bytes(content)
-        yield folder if sees else Path(scratch)
+    @contextmanager
+    def local_folder(self) -> Iterator[Path]:
+        """The folder; in a process that cannot see it, a temporary copy."""
+        manifest = broadcast_result(partial(_checked_manifest, self.folder))
+        try:
+            visible = _checked_manifest(self.folder) == manifest
+        except ValueError:
+            visible = False
+        with tempfile.TemporaryDirectory() as scratch:
+            for name in () if all(gather_results(lambda: visible)) else manifest["files"]:
+                content = broadcast_result((self.folder / name).read_bytes)
+                if not visible:
+                    Path(scratch, name).write_bytes(content)
+            yield self.folder if visible else Path(scratch)
 
 
-def sealed_checkpoints(output: Path) -> list[Path]:
+def find_checkpoint(output: Path, resume: str | Path | bool | None) -> Checkpoint | None:
+    """The one named or, for True, the last saved point of any stage."""
+
+    def find() -> Checkpoint | None:
+        if resume is not True:
+            return _read(Path(resume)) if resume else None
+        stages = [*list_checkpoints(output / WARM_UP_FOLDER), output / SELECTED_FOLDER, *list_checkpoints(output)]
+        return next((_read(folder) for folder in reversed(stages) if _is_ours(folder)), None)
+
+    return broadcast_result(find)
+
+
+def list_checkpoints(output: Path) -> list[Path]:
     """Earliest step first."""
-    folders = [file.parent for file in output.glob(f"checkpoint-*/{MANIFEST}")]
-    return sorted((folder for folder in folders if re.fullmatch(r"checkpoint-\d+", folder.name)), key=_step)
+    folders = [folder for folder in output.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", folder.name)]
+    return sorted(filter(_is_ours, folders), key=_step)
 
 
-def last_checkpoint(output: Path) -> Path | None:
-    return broadcast_result(lambda: max(sealed_checkpoints(output), key=_step, default=None))
+def write_checkpoint(
+    folder: Path, run: dict[str, Any], arrays: dict[str, np.ndarray], write: Callable[[Path], object]
+) -> None:
+    """Save what `write` writes, our arrays, and a manifest of it all."""
+
+    def write_all() -> None:
+        check_replaceable(folder.parent, [folder.name], _is_ours)
+        with atomic_path(folder) as staging:
+            staging.mkdir()
+            write(staging)
+            save_file({name: np.ascontiguousarray(values) for name, values in arrays.items()}, staging / _ARRAYS)
+            sizes = {file.name: file.stat().st_size for file in sorted(filter(Path.is_file, staging.iterdir()))}
+            manifest = {"format_version": FORMAT_VERSION, "run": run, "files": sizes}
+            (staging / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+
+    broadcast_result(write_all)
 
 
-def began_without_geometry(output: Path, checkpoint: Path | None) -> bool:
-    """Whether the run that is resumed has no marker geometry, as none of format 1 has. Its model must match."""
-    warm_up = output / WARM_UP_FOLDER
-    folder = checkpoint or (
-        output / SELECTED_FOLDER if is_sealed(output / SELECTED_FOLDER) else last_checkpoint(warm_up)
-    )
-    return folder is not None and not broadcast_result(partial(_whole_manifest, folder))["run"].get("marker_geometry")
+def gather_random_states(trainer: Trainer) -> dict[str, bytes]:
+    """The files that the Trainer would have each process write."""
+
+    def own() -> dict[str, bytes]:
+        with tempfile.TemporaryDirectory() as scratch:
+            trainer._save_rng_state(scratch)
+            return {file.name: file.read_bytes() for file in Path(scratch).iterdir()}
+
+    return {name: content for files in gather_results(own) for name, content in files.items()}
 
 
-def evict_checkpoints(newest: Path, limit: int | None, best: str | None) -> None:
+def write_trainer_state(trainer: Trainer, random_states: dict[str, bytes], folder: Path) -> None:
+    """The Trainer's own files, other than the model."""
+    if not trainer.args.save_only_model:
+        trainer._save_optimizer_and_scheduler(str(folder))
+        trainer._save_scaler(str(folder))
+        for name, content in random_states.items():
+            (folder / name).write_bytes(content)
+    callbacks = (*trainer.callback_handler.callbacks, trainer.control)
+    stateful = [callback for callback in callbacks if isinstance(callback, ExportableState)]
+    trainer.state.stateful_callbacks = TrainerState(stateful_callbacks=stateful).stateful_callbacks
+    trainer.state.save_to_json(str(folder / TRAINER_STATE_NAME))
+
+
+def rotate_checkpoints(newest: Path, limit: int | None, best: str | None) -> None:
     """Keep `limit` checkpoints, with the newest and the best among them. Folders that are not ours do not count."""
-    if not limit or limit < 0:
-        return
     kept = {newest.name, Path(best or newest).name}
-    others = [folder for folder in sealed_checkpoints(newest.parent) if folder.name not in kept]
+    others = [folder for folder in list_checkpoints(newest.parent) if folder.name not in kept]
     # A later step than the newest is from an earlier run, and the first to go.
     others.sort(key=lambda folder: (_step(folder) > _step(newest), -_step(folder)))
-    for folder in others[max(limit - len(kept), 0) :]:
-        discard(folder)
+    for folder in others[max(limit - len(kept), 0) :] if limit and limit > 0 else ():
+        remove_folder(folder)
+    remove_folder(newest.parent / WARM_UP_FOLDER)  # Its results are in the checkpoint now.
+
+
+def remove_checkpoints(output: Path) -> None:
+    for folder in (output / WARM_UP_FOLDER, *list_checkpoints(output)):
+        remove_folder(folder)
+
+
+def check_no_other_checkpoints(output: Path) -> None:
+    check_replaceable(output, [folder.name for folder in output.glob("checkpoint-*")], _is_ours)
+
+
+def _is_ours(folder: Path) -> bool:
+    return (folder / MANIFEST).exists()
 
 
 def _step(folder: Path) -> int:
     return int(folder.name.partition("-")[2])
 
 
-def _whole_manifest(folder: Path) -> dict[str, Any]:
+def _read(folder: Path) -> Checkpoint:
+    manifest = _checked_manifest(folder)
+    return _migrated(Checkpoint(folder, manifest["run"], load_file(folder / _ARRAYS), {}), manifest["format_version"])
+
+
+def _migrated(checkpoint: Checkpoint, version: int) -> Checkpoint:
+    """The one place that knows earlier formats."""
+    if version < 2:
+        checkpoint.run["marker_geometry"] = False
+    if version < 3:
+        checkpoint.kept_settings["context_tokens"] = checkpoint.run.get("context_tokens", 0)
+    return checkpoint
+
+
+def _checked_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise SSLREError(f"{folder} is no checkpoint of hf_sslre: it has no {MANIFEST}")
     advice = f"is cut off or missing: copy it again, or delete {folder} to resume from an earlier point"
@@ -126,13 +188,3 @@ def _whole_manifest(folder: Path) -> dict[str, Any]:
         if not (folder / name).is_file() or (folder / name).stat().st_size != size:
             raise SSLREError(f"{folder / name} {advice}")
     return manifest
-
-
-def _check_same_run(folder: Path, stored_run: dict[str, Any], run: dict[str, Any]) -> None:
-    """A setting that only one of the two knows came or went with another release, and is let pass."""
-    for name, stored in stored_run.items():
-        if (now := json.loads(json.dumps(run.get(name, stored)))) != stored:
-            change = (
-                f"the {name} have changed" if name in ("rows", "descriptions") else f"{name} was {stored}, not {now}"
-            )
-            raise SSLREError(f"cannot resume from {folder}: {change}; undo that, or train into another folder")

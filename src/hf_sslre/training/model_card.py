@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_sslre import __version__
-from hf_sslre.data.rows import Row, labels_of
-from hf_sslre.metrics.logits import score_logits
+from hf_sslre.data.rows import Row
+from hf_sslre.metrics.scoring import score_labelled
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.saving_sslre import END, START, card_text
 
@@ -28,6 +28,7 @@ _FATES = ("kept", "relabelled", "unlabelled", "left_out")
 
 
 class Evaluation(NamedTuple):
+    step: int
     rows: Sequence[Row]
     logits: np.ndarray
 
@@ -47,7 +48,8 @@ class ModelCard:
     details: dict[str, Any]
 
     def __str__(self) -> str:
-        scores, config = self._scores(), self.config
+        config, evaluation = self.config, self.evaluation
+        scores = score_labelled(evaluation.rows, evaluation.logits, config) if evaluation else None
         body = Template(files(__package__).joinpath("model_card.md").read_text(encoding="utf-8")).substitute(
             name=_escaped(self._name),
             encoder=_escaped(config.encoder_name or config.text_config.model_type),
@@ -64,11 +66,6 @@ class ModelCard:
     @property
     def _name(self) -> str:
         return self.details.get("model_name") or "Relation extractor"
-
-    def _scores(self) -> dict[str, Any] | None:
-        rows, logits = self.evaluation or ((), np.empty(0))
-        labelled = [index for index, row in enumerate(rows) if labels_of(row)]
-        return score_logits([rows[index] for index in labelled], logits[labelled], self.config) if labelled else None
 
     def _metadata(self, scores: dict[str, Any] | None) -> dict[str, Any]:
         details, encoder = self.details, self.config.encoder_name or ""
@@ -116,8 +113,8 @@ class ModelCard:
             for label, entry in scores["per_relation"].items()
         ]
         note = f"In percent, on {scores['rows']:,} rows."
-        if self.config.score_temperature != 1:
-            note += " The Trainer's evaluation rows calibrated the model, so figures on those rows are not held out."
+        if self.config.calibration:
+            note += " A row that helped to calibrate the model is scored by a rule that was fitted without it."
         overall = _table(figures, [[f"{100 * value:.1f}" for value in figures.values()]])
         return "\n\n".join([note, overall, _table(["label", "precision", "recall", "F1", "support"], relations)])
 

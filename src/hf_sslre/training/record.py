@@ -1,18 +1,21 @@
 """What a run records about itself. None of it holds training text or a local path."""
 
 import json
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from transformers import PreTrainedModel, TrainingArguments
+from transformers.utils import CONFIG_NAME, SAFE_WEIGHTS_NAME
 
 from hf_sslre.data.writing import write_rows
 from hf_sslre.digests import digest
-from hf_sslre.files import atomic_path
+from hf_sslre.files import atomic_files, check_replaceable
 from hf_sslre.model.configuration_sslre import FORMAT_VERSION
+from hf_sslre.model.saving_sslre import CARD_FILE, holds_our_model
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
 from hf_sslre.selection.evidence import Evidence
 from hf_sslre.training.arguments import SSLRETrainingArguments
@@ -30,13 +33,15 @@ _INHERITED = [
 ]
 
 
-def settings_of(args: SSLRETrainingArguments) -> dict[str, Any]:
+def settings_of(args: SSLRETrainingArguments, described: bool) -> dict[str, Any]:
     inherited = {field.name for field in fields(TrainingArguments)}
     names = [field.name for field in fields(args) if field.name not in inherited] + _INHERITED
     settings = json.loads(json.dumps({name: getattr(args, name) for name in names}))
     if Path(args.entailment_model).is_dir():
         settings["entailment_model"] = Path(args.entailment_model).name
-    return settings
+    if not described:
+        del settings["entailment_model"]
+    return settings | {"descriptions": described}
 
 
 def describe_run(
@@ -52,8 +57,8 @@ def describe_run(
         "negative_label": model.config.negative_label,
         "marker_geometry": model.config.marker_geometry,
         "rows": digest([entries.fingerprint(), None if trusted is None else trusted.tolist()]),
+        **settings_of(args, descriptions is not None),
         "descriptions": descriptions and digest(sorted(descriptions.items())),
-        **settings_of(args),
     }
 
 
@@ -78,12 +83,31 @@ def summarise(entries: Entries, targets: np.ndarray, settings: dict[str, Any]) -
 
 
 def write_record(folder: Path, summary: dict[str, Any], evidence: Evidence | None) -> None:
-    with atomic_path(folder / SUMMARY_FILE) as draft:
-        draft.write_text(json.dumps(summary, indent=2) + "\n")
-    if evidence is None:
-        (folder / SELECTION_FILE).unlink(missing_ok=True)
-    else:
-        write_rows(_verdicts(evidence), folder / SELECTION_FILE, overwrite=True)
+    (folder / SUMMARY_FILE).write_text(json.dumps(summary, indent=2) + "\n")
+    if evidence is not None:
+        write_rows(_verdicts(evidence), folder / SELECTION_FILE)
+
+
+def replace_model(folder: Path, write: Callable[[Path], None]) -> list[str]:
+    """Let `write` save a model in place of the one in `folder`, and return the names of its files."""
+    with atomic_files(folder, CONFIG_NAME, _is_ours(folder), outdated=(SELECTION_FILE, SUMMARY_FILE)) as staging:
+        if (folder / CARD_FILE).is_file():  # Saving keeps what the owner has added to it.
+            shutil.copyfile(folder / CARD_FILE, staging / CARD_FILE)
+        write(staging)
+        return [file.name for file in staging.iterdir()]
+
+
+def check_model_folder(folder: Path) -> None:
+    """Before training: would saving replace a file of the user's?"""
+    tokenizer = ("tokenizer.json", "tokenizer_config.json", "processor_config.json")
+    names = (CONFIG_NAME, SAFE_WEIGHTS_NAME, SUMMARY_FILE, SELECTION_FILE, *tokenizer)
+    check_replaceable(folder, names, _is_ours(folder))
+
+
+def _is_ours(folder: Path) -> Callable[[Path], bool]:
+    # A save that was killed while it moved the files in has left our code, and no configuration.
+    ours = holds_our_model(folder) or (any(folder.glob("*_sslre.py")) and not (folder / CONFIG_NAME).exists())
+    return lambda file: ours or file.name == CARD_FILE
 
 
 def _verdicts(evidence: Evidence) -> Iterator[dict[str, Any]]:

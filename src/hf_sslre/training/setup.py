@@ -1,18 +1,20 @@
 """A model and a processor that suit the rows, from whatever the user gave."""
 
 import logging
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
 from transformers import set_seed
 
-from hf_sslre.data.rows import Row, find_negative_label
-from hf_sslre.lookup import stored_config
+from hf_sslre.data.rows import Row, brief, checked_rows, find_negative_label, labels_of, match_labels
+from hf_sslre.errors import SSLREError
+from hf_sslre.lookup import stored_config, without_transformers_bars
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.model.processing_sslre import SSLREProcessor
-from hf_sslre.selection.entries import label_names
+from hf_sslre.selection.entries import Entries
 from hf_sslre.training.arguments import SSLRETrainingArguments
 
 logger = logging.getLogger(__name__)
@@ -26,19 +28,56 @@ def default_encoder(device: torch.device) -> str:
     return GPU_ENCODER if device.type == "cuda" else CPU_ENCODER
 
 
+def bare_rows(rows: Iterable[Row], labelled: bool = True) -> list[Row]:
+    """Checked rows with only what training reads, each text held once."""
+    return [
+        {"text": sys.intern(row["text"]), "h": row["h"], "t": row["t"]}
+        | {"relation": row.get("relation") if labelled else None}
+        for row in checked_rows(rows)
+    ]
+
+
+def label_names(rows: Iterable[Row]) -> list[str]:
+    names = sorted({label for row in rows for label in labels_of(row)})
+    if len(names) < 2:
+        raise SSLREError(f"field 'relation': the rows need at least two different labels, and have {brief(names)}")
+    return names
+
+
 def new_model(
-    name: str | Path | None, rows: Sequence[Row], negative_label: str | None, args: SSLRETrainingArguments
+    name: str | Path | None,
+    rows: Sequence[Row],
+    negative_label: str | None,
+    args: SSLRETrainingArguments,
+    labels: list[str] | None = None,
 ) -> SSLREForRelationExtraction:
-    """New heads for the rows' labels on the named encoder. A trained model's name loads that model, to train on."""
-    labels = label_names(rows)
-    negative_label = find_negative_label(labels, negative_label)
+    """New heads on the named encoder, for `labels` or else the rows'. A trained model's name loads that model."""
+    labels = labels or label_names(rows)
     name = name or default_encoder(args.device)
     stored = stored_config(name, "give --encoder a pretrained model's folder, or its name on the Hub")
-    if stored.get("model_type") == SSLREConfig.model_type:
-        return SSLREForRelationExtraction.from_pretrained(name)
-    logger.info("Encoder %s; %d labels; negative label: %s.", name, len(labels), negative_label or "none")
-    set_seed(args.seed)
-    return SSLREForRelationExtraction.from_encoder(name, labels, negative_label=negative_label)
+    with without_transformers_bars():
+        if stored.get("model_type") == SSLREConfig.model_type:
+            return SSLREForRelationExtraction.from_pretrained(name)
+        logger.info("Encoder %s; %d labels.", name, len(labels))
+        set_seed(args.seed)
+        return SSLREForRelationExtraction.from_encoder(
+            name, labels, negative_label=find_negative_label(labels, negative_label)
+        )
+
+
+def set_negative_label(config: SSLREConfig, named: str | None) -> None:
+    """The one named takes the place of the model's own."""
+    if named is not None:
+        named = match_labels([str(named)], config.labels, config.negative_label)[str(named)]
+        config.negative_label = find_negative_label(config.labels, named)
+    if config.negative_label is None:
+        logger.info("No label means 'no relation', so every pair gets one. If one does, give --negative-label.")
+    else:
+        logger.info("The label %r means 'no relation'.", config.negative_label)
+
+
+def entries_for(rows: Sequence[Row], config: SSLREConfig, processor: SSLREProcessor) -> Entries:
+    return Entries.from_rows(rows, config.labels, config.negative_id, processor)
 
 
 def fitting_processor(model: SSLREForRelationExtraction, given: object, args: SSLRETrainingArguments) -> SSLREProcessor:

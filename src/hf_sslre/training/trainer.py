@@ -2,37 +2,43 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import DataLoader
 from transformers import set_seed
-from transformers.trainer_utils import TrainOutput
+from transformers.trainer_utils import EvalLoopOutput, TrainOutput
 
 from hf_sslre.data.descriptions import load_descriptions
-from hf_sslre.data.rows import Row
-from hf_sslre.distributed import broadcast_result, check_same
+from hf_sslre.data.rows import Row, declared_labels
+from hf_sslre.distributed import broadcast_result, check_same, gather_outputs
 from hf_sslre.errors import SSLREError
+from hf_sslre.files import locked, remove_folder
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
-from hf_sslre.selection.entries import UNLABELLED, Entries, bare_rows
+from hf_sslre.model.saving_sslre import update_card
+from hf_sslre.selection.entries import UNLABELLED
 from hf_sslre.selection.evidence import Evidence
 from hf_sslre.selection.split import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
 from hf_sslre.training.batches import PairedBatches
-from hf_sslre.training.calibration import calibrate, compatible_labels, negative_shift
-from hf_sslre.training.checkpoints import WARM_UP_FOLDER, began_without_geometry, last_checkpoint, open_sealed
-from hf_sslre.training.drafts import discard
-from hf_sslre.training.hub import PublishingTrainer
-from hf_sslre.training.judging import first_selection, judge_for, weigh
-from hf_sslre.training.loop import changed
-from hf_sslre.training.record import describe_run, settings_of, summarise, write_record
-from hf_sslre.training.setup import fitting_processor, new_model
+from hf_sslre.training.calibration import calibrate, set_decision_rule
+from hf_sslre.training.callbacks import BeforeEachEpoch
+from hf_sslre.training.checkpoints import WARM_UP_FOLDER, Checkpoint, check_no_other_checkpoints, find_checkpoint
+from hf_sslre.training.evaluation import evaluation_output
+from hf_sslre.training.hub import PushOnSave, upload
+from hf_sslre.training.model_card import Evaluation, ModelCard
+from hf_sslre.training.record import describe_run, replace_model, settings_of, summarise, write_record
+from hf_sslre.training.selecting import Selector
+from hf_sslre.training.setup import bare_rows, entries_for, fitting_processor, new_model, set_negative_label
+from hf_sslre.training.stage import StageTrainer
 
 _WANTED_STEPS = 750
 
 
-class SSLRETrainer(PublishingTrainer):
+class SSLRETrainer(StageTrainer):
     """Trains a relation extractor on rows whose labels may be wrong.
 
     Args:
@@ -44,11 +50,8 @@ class SSLRETrainer(PublishingTrainer):
         unlabelled_dataset: More unlabelled rows. Any labels they have are ignored.
         trusted: Your own split, in place of the selection: for each training row, whether to keep its label.
         descriptions: Label to sentence, or a JSON file of that. An entailment model then helps to judge the labels.
-        negative_label: For a model made here, the label that means "no relation", if its spelling is unusual.
+        negative_label: The label that means "no relation", if its spelling is unusual.
         kwargs: As for `transformers.Trainer`.
-
-    Attributes:
-        evidence: After `train()`, the latest verdict on each label; None if there was no selection.
     """
 
     def __init__(
@@ -71,108 +74,205 @@ class SSLRETrainer(PublishingTrainer):
         if unsupported := [name for name in ("data_collator", "compute_loss_func") if kwargs.get(name)]:
             raise SSLREError(f"SSLRETrainer makes its own batches and loss, and takes no {unsupported[0]}")
         self.rows = bare_rows(() if train_dataset is None else train_dataset)
+        labels = declared_labels(train_dataset)
         # The Trainer would ask a stream for max_steps, but it has been read by now.
-        if not isinstance(train_dataset, Sized | None):
-            train_dataset = self.rows.copy()
+        train_dataset = train_dataset if isinstance(train_dataset, Sized | None) else self.rows.copy()
         eval_dataset = list(eval_dataset) if isinstance(eval_dataset, Iterator) else eval_dataset
         self.trusted = None if trusted is None else np.asarray(trusted, bool)
         if self.trusted is not None and self.trusted.shape != (len(self.rows),):
             raise SSLREError(f"trusted has {self.trusted.size} values for {len(self.rows)} training rows")
-        self.rows += [row | {"relation": None} for row in bare_rows(unlabelled_dataset)]
+        self.rows += bare_rows(unlabelled_dataset, labelled=False)
         self.descriptions = None if descriptions is None else load_descriptions(descriptions)
-        if not (kwargs.get("model_init") or isinstance(model, SSLREForRelationExtraction)):
-            model = new_model(model, self.rows, negative_label, args)
+        self.negative_label = negative_label
+        if not (kwargs.get("model_init") or isinstance(model, torch.nn.Module)):
+            model = new_model(model, self.rows, negative_label, args, labels)
         super().__init__(model=model, args=args, train_dataset=train_dataset, eval_dataset=eval_dataset, **kwargs)
-        self.processing_class = self.callback_handler.processing_class = fitting_processor(
-            self.model, processing_class, args
-        )
-        self.evidence: Evidence | None = None
+        self._fit_model_to_settings(processing_class)
+        self.selector: Selector | None = None
+        self._evaluation: Evaluation | None = None
+        self._card_details: dict[str, Any] = {}
+        self.add_callback(BeforeEachEpoch(self._select_again))
+        self.add_callback(PushOnSave(self))
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """After `train()`, the latest verdict on each label; None if there was no selection."""
+        return self.selector.evidence if self.selector else None
 
     def train(
         self, resume_from_checkpoint: str | Path | bool | None = None, trial: Any = None, **options: Any
     ) -> TrainOutput:
         """Run every stage. `resume_from_checkpoint=True` goes on from the last saved point of any, if there is one."""
-        if self.model_init is None:
-            return self._train_stages(resume_from_checkpoint, trial, options)
-        # The Trainer would make the new model only after the warm-up.
-        self._hp_search_setup(trial)
-        set_seed(self.args.seed)
-        self.model = self.model_wrapped = self.call_model_init(trial).to(self.args.device)
-        self.optimizer = self.lr_scheduler = None
-        self.processing_class = fitting_processor(self.model, self.processing_class, self.args)
-        with changed(self, model_init=None):
-            return self._train_stages(resume_from_checkpoint, trial, options)
+        if self.model_init is not None:  # The Trainer would make the new model only after the warm-up.
+            self._hp_search_setup(trial)
+            set_seed(self.args.seed)
+            self.model = self.model_wrapped = self.call_model_init(trial).to(self.args.device)
+            self.optimizer = self.lr_scheduler = None
+            self._fit_model_to_settings(self.processing_class)
+        output, config = Path(self.args.output_dir), self.model.config
+        with ExitStack() as stack:
+            stack.callback(vars(self).update, args=self.args, model_init=self.model_init)
+            if trial is None and self.args.save_strategy != "no":
+                broadcast_result(lambda: stack.enter_context(locked(output, "checkpoints")))
+            if self.args.save_total_limit == 1 and self.args.metric_for_best_model:
+                broadcast_result(lambda: check_no_other_checkpoints(output))  # The Trainer would delete them.
+            self.entries = entries_for(self.rows, config, self.processing_class)
+            resumed = find_checkpoint(output, resume_from_checkpoint)
+            self.args, self.model_init = self._resolved_arguments(resumed), None
+            run = check_same(describe_run(self.model, self.entries, self.args, self.descriptions, self.trusted))
+            self._settings = settings_of(self.args, self.descriptions is not None)
+            if resumed:
+                resumed.check_same_run(run)
 
-    def _train_stages(self, resume: str | Path | bool | None, trial: Any, options: dict[str, Any]) -> TrainOutput:
-        config, args = self.model.config, self.args
-        self.entries = entries = Entries.from_rows(self.rows, config.labels, config.negative_id, self.processing_class)
-        steps = math.ceil(entries.labelled.stop / (args.per_device_train_batch_size * args.world_size))
-        epochs = args.num_train_epochs or epochs_for(steps, _WANTED_STEPS, 2, 8)
-        with changed(args, num_train_epochs=epochs, learning_rate=args.rate_for(config.text_config)):
-            folder = last_checkpoint(Path(args.output_dir)) if resume is True else Path(resume) if resume else None
-            if resume and began_without_geometry(Path(args.output_dir), folder):
-                self.model.use_markers(config.markers, geometry=False)
-            run = check_same(describe_run(self.model, entries, args, self.descriptions, self.trusted))
-            self._settings = settings_of(args) | {"descriptions": self.descriptions is not None}
-            saved = open_sealed(folder, run) if folder else {}
-            self._select(run, saved, resume is True)
-            batches = PairedBatches(entries.passages, self._split(), config, args)
-            if saved:  # A later selection changes what is in the steps, not their number.
-                batches.steps = int(saved["steps"][0])
-            config.compatible_labels = compatible_labels(entries)
-            self._shift_negative(batches.split)
-            config.score_temperature, config.threshold = 1.0, None
-            set_seed(args.seed)
-            result = self.run_stage(batches, run, (folder, saved) if folder else None, trial=trial, **options)
-        if args.calibrate and self.eval_dataset is not None:
+            # Stage 1: the warm-up and the selection.
+            self.selector = self._new_selector()
+            if self.selector:
+                self.selector.first_selection(run, resumed)
+
+            # Stage 2: semi-supervised training.
+            batches = PairedBatches(self.entries.passages, self.split(), config, self.args)
+            resumed = resumed if resumed and "steps" in resumed.arrays else None
+            self._selected_epoch = int(resumed.arrays["judged_epoch"][0]) if resumed else 0
+            if resumed:  # A later selection changes what is in the steps, not their number.
+                batches.steps = int(resumed.arrays["steps"][0])
+            set_decision_rule(config, self.entries, batches.split, self.args.shift_negative)
+            set_seed(self.args.seed)
+            self._evaluation = None
+            result = self.run_stage(batches, run, resumed, trial=trial, **options)
+            if self.args.load_best_model_at_end and self.state.best_global_step != self.state.global_step:
+                self._evaluation = None
+            broadcast_result(lambda: remove_folder(output / WARM_UP_FOLDER))
+
+        if self.args.calibrate and self.eval_dataset is not None:
             name = next(iter(self.eval_dataset)) if isinstance(self.eval_dataset, Mapping) else None
             rows = self.get_eval_dataloader(name).dataset
-            calibrate(config, rows, self.logits_for(rows, "Calibration"))
-        broadcast_result(lambda: discard(Path(args.output_dir, WARM_UP_FOLDER)))
+            self._evaluation = Evaluation(self.state.global_step, rows, self.logits_for(rows, "Calibration"))
+            calibrate(config, rows, self._evaluation.logits)
+        self._update_card()
         return result
 
-    def _select(self, run: dict[str, Any], saved: dict[str, np.ndarray], resume: bool) -> None:
-        self.evidence, self._judged_epoch = None, int(saved["judged_epoch"][0]) if saved else 0
-        if self.args.selection == "none" or self.trusted is not None:
-            if self.descriptions is not None:
-                raise SSLREError("descriptions serve the selection, and this run makes none: leave them out")
-            return
-        self._judge = judge_for(self.entries, self.args, self.descriptions)
-        if saved:
-            self.evidence = self._judge.restore(saved)
-        else:
-            self.evidence = first_selection(self._judge, self.model, self.args, run, resume)
-
-    def _split(self) -> Split:
-        if self.evidence is not None:
-            return Split.from_evidence(self.entries, self.evidence)
-        return Split.from_trusted(self.entries, self.trusted)
-
-    def _shift_negative(self, split: Split) -> None:
-        self.model.config.negative_bias = negative_shift(self.entries, split) if self.args.shift_negative else 0.0
-
-    def _validate_args(self) -> None:
-        # The default number of epochs follows from the rows, in train().
-        with changed(self.args, num_train_epochs=self.args.num_train_epochs or 0):
-            super()._validate_args()
-
-    def _run_epoch(self, model: Any, epoch: int, **kwargs: Any) -> None:
-        if self.evidence is not None and self.args.reselect and epoch > self._judged_epoch:
-            self.evidence, self._judged_epoch = weigh(self._judge, self.model, self.args, self.evidence), epoch
-            self.batches.split = self._split()
-            self._shift_negative(self.batches.split)
-            self.objective.curriculum.forget(torch.from_numpy(self.batches.split.targets != UNLABELLED))
-        super()._run_epoch(model=model, epoch=epoch, **kwargs)
-
-    def checkpoint_arrays(self) -> dict[str, np.ndarray]:
-        counters = {"steps": np.array([self.batches.steps]), "judged_epoch": np.array([self._judged_epoch])}
-        return super().checkpoint_arrays() | counters | (self.evidence.arrays() if self.evidence else {})
+    def split(self) -> Split:
+        """What each entry is trained as."""
+        return self.selector.split() if self.selector else Split.from_trusted(self.entries, self.trusted)
 
     def summary(self) -> dict[str, Any] | None:
         """The settings used, and what became of each relation's rows. None before training."""
         return None if self.batches is None else summarise(self.entries, self.batches.split.targets, self._settings)
 
-    def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
-        super()._save(output_dir, state_dict)
-        if self.args.should_save and (summary := self.summary()):
-            write_record(Path(output_dir or self.args.output_dir), summary, self.evidence)
+    def _fit_model_to_settings(self, processing_class: Any) -> None:
+        set_negative_label(self.model.config, self.negative_label)
+        self.processing_class = fitting_processor(self.model, processing_class, self.args)
+        self.callback_handler.processing_class = self.processing_class
+
+    def _resolved_arguments(self, resumed: Checkpoint | None) -> SSLRETrainingArguments:
+        """A copy of the user's arguments, with the values that follow from the rows, the encoder or the checkpoint."""
+        args, config = self.args, self.model.config
+        steps = math.ceil(self.entries.labelled.stop / (args.per_device_train_batch_size * args.world_size))
+        epochs = args.num_train_epochs or epochs_for(steps, _WANTED_STEPS, 2, 8)
+        if resumed and not resumed.run["marker_geometry"]:
+            self.model.use_markers(config.markers, geometry=False)
+        kept = resumed.kept_settings if resumed else {}
+        return args.copy(**{"num_train_epochs": epochs, "learning_rate": args.rate_for(config.text_config)} | kept)
+
+    def _new_selector(self) -> Selector | None:
+        if self.args.selection != "none" and self.trusted is None:
+            return Selector(self.model, self.entries, self.args, self.descriptions)
+        if self.descriptions is not None:
+            raise SSLREError("descriptions serve the selection, and this run makes none: leave them out")
+        return None
+
+    def _select_again(self, epoch: int) -> None:
+        if self.selector and self.args.reselect and epoch > self._selected_epoch:
+            self.selector.select()
+            self.batches.split, self._selected_epoch = self.split(), epoch
+            set_decision_rule(self.model.config, self.entries, self.batches.split, self.args.shift_negative)
+            self.objective.curriculum.forget(torch.from_numpy(self.batches.split.targets != UNLABELLED))
+
+    # Evaluation batches whole sentences by their tokens, so its loaders only carry the rows.
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader:
+        if isinstance(eval_dataset, str):
+            eval_dataset = self.eval_dataset[eval_dataset]
+        rows = self.eval_dataset if eval_dataset is None else eval_dataset
+        if rows is None:
+            raise SSLREError("evaluation needs an eval_dataset")
+        return self.get_test_dataloader(rows)
+
+    def get_test_dataloader(self, test_dataset: Iterable[Row]) -> DataLoader:
+        return DataLoader(bare_rows(test_dataset), batch_size=None)
+
+    def evaluation_loop(
+        self, dataloader: DataLoader, description: str, metric_key_prefix: str = "eval", **_: Any
+    ) -> EvalLoopOutput:
+        rows, wanted = dataloader.dataset, self.args.metric_for_best_model
+        logits = self.logits_for(rows, description)
+        output = evaluation_output(rows, logits, self.model.config, self.compute_metrics, f"{metric_key_prefix}_")
+        is_needed = self.is_in_train and wanted and metric_key_prefix == "eval"
+        if is_needed and f"eval_{wanted.removeprefix('eval_')}" not in output.metrics:
+            raise SSLREError(f"metric_for_best_model must be one of {', '.join(output.metrics)}, not {wanted!r}")
+        if description == "Evaluation":  # The rows of `predict` may be anything, even the training rows.
+            self._evaluation = Evaluation(self.state.global_step, rows, logits)
+            self._update_card()
+        return output
+
+    def logits_for(self, rows: Sequence[Row], title: str) -> np.ndarray:
+        passages, progress = self.processing_class.tokenise(rows), None if self.args.disable_tqdm else title
+        return gather_outputs(self.model, passages, bf16=self.args.bf16, progress=progress).logits
+
+    # Saving and pushing.
+
+    def checkpoint_arrays(self) -> dict[str, np.ndarray]:
+        counters = {"steps": np.array([self.batches.steps]), "judged_epoch": np.array([self._selected_epoch])}
+        return super().checkpoint_arrays() | counters | (self.evidence.arrays() if self.evidence else {})
+
+    def write_model(self, folder: Path, name: str | None = None) -> None:
+        self._update_card()
+        super().write_model(folder, name)
+        if summary := self.summary():
+            write_record(folder, summary, self.evidence)
+
+    def save_model(self, output_dir: str | Path | None = None, _internal_call: bool = False) -> None:
+        """A model that is already there stays until the new one is whole."""
+        if self.is_world_process_zero():  # Whatever `save_on_each_node` says, `save_pretrained` writes only there.
+            folder = Path(output_dir or self.args.output_dir)
+            self._saved_files = replace_model(folder, lambda staging: self.write_model(staging, folder.resolve().name))
+        if self.args.push_to_hub and not _internal_call:
+            self.push_to_hub(commit_message="Model save")
+
+    def create_model_card(self, **details: Any) -> None:
+        """Write README.md in the output folder. The arguments are the Trainer's, such as `language` and `license`."""
+        self._card_details = self._card_details | details
+        self._update_card()
+        if self.is_world_process_zero() and self.model.card is not None:
+            Path(self.args.output_dir).mkdir(parents=True, exist_ok=True)
+            update_card(self.args.output_dir, str(self.model.card), self.hub_model_id, insist=True)
+
+    def push_to_hub(
+        self,
+        commit_message: str | None = "End of training",
+        blocking: bool = True,
+        token: str | None = None,
+        revision: str | None = None,
+        private: bool | None = None,
+        **details: Any,
+    ) -> Any:
+        """Save the model, and upload its files and no others. `details` are as for `create_model_card`."""
+        self.callback_handler.on_push_begin(self.args, self.state, self.control)
+        if self.hub_model_id is None:
+            self.init_hf_repo(token=token, private=private)
+        self.save_model(_internal_call=True)
+        if not self.is_world_process_zero():
+            return None
+        self.create_model_card(**{"model_name": self.hub_model_id.rpartition("/")[2]} | details)
+        options = {"token": token, "revision": revision, "run_as_future": not blocking}
+        if blocking:
+            self._finish_current_push()
+        return upload(self, Path(self.args.output_dir), commit_message, allow_patterns=self._saved_files, **options)
+
+    def _update_card(self) -> None:
+        """Keeps the model's `card` and `tokenizer` current, so that it can also be saved or pushed by itself."""
+        self.model.tokenizer = self.processing_class.tokenizer
+        if summary := self.summary():
+            is_current = self._evaluation and self._evaluation.step == self.state.global_step
+            evaluation = self._evaluation if is_current else None
+            self.model.card = ModelCard(self.model.config, summary, evaluation, self._card_details)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 from huggingface_hub import HfApi
 from transformers import AutoConfig, AutoModel, AutoProcessor, AutoTokenizer, pipeline
@@ -23,6 +24,9 @@ args = tiny.quick_arguments(
 trainer = hf_sslre.SSLRETrainer(
     encoder, args, train_dataset=tiny.make_rows(48), eval_dataset=tiny.make_rows(60, seed=1)
 )
+Path(folder, "run/audit").mkdir()
+for name in ("train.jsonl", "audit/report.html"):
+    Path(folder, "run", name).write_text("ada is a native of ben")
 trainer.train()
 trainer.model.push_to_hub("tester/model", tags=["mine"])
 trainer.push_to_hub(language="en", license="mit")

@@ -6,7 +6,7 @@ from typing import Any
 import datasets
 import evaluate
 
-from hf_sslre.data.rows import find_negative_label
+from hf_sslre.data.rows import find_negative_label, match_labels
 from hf_sslre.errors import SSLREError
 from hf_sslre.metrics.bags import rank_bags
 from hf_sslre.metrics.sentence import score_sentences
@@ -52,9 +52,10 @@ class RelationExtraction(evaluate.Metric):
             raise SSLREError(f"reference {references.index([])} is empty; give it the negative label")
         super().add_batch(predictions=predictions, references=references)
 
-    def add(self, *, prediction: Any, reference: Any) -> None:
-        """Add one row to be scored."""
-        self.add_batch(predictions=[prediction], references=[reference])
+    def add(self, *, prediction: Any = None, reference: Any = None, **plural: Any) -> None:
+        """Add one row to be scored. `evaluate.combine` gives it under the names of `add_batch`."""
+        row = {"predictions": prediction, "references": reference} | plural
+        self.add_batch(**{name: [value] for name, value in row.items()})
 
     def _compute(
         self,
@@ -68,17 +69,18 @@ class RelationExtraction(evaluate.Metric):
     ) -> dict[str, Any]:
         if isinstance(labels, Mapping):
             labels = [labels[key] for key in sorted(labels, key=int)]
-        if labels is None and type(predictions[0]) is not type(references[0][0]):
+        given = [predictions[0], references[0][0], *([] if negative_label is None else [negative_label])]
+        if labels is None and len({isinstance(label, str) for label in given}) > 1:
             raise SSLREError("pass labels= to compare label names with ids")
         predicted = [_name(prediction, labels) for prediction in predictions]
         gold = [[_name(label, labels) for label in reference] for reference in references]
-        if negative_label is not None and labels is None:
-            if isinstance(negative_label, str) != isinstance(predictions[0], str):
-                raise SSLREError("pass labels= to compare label names with ids")
-            negative: str | None = str(negative_label)  # it need not occur in these rows
-        else:
-            seen = sorted({*predicted, *(label for reference in gold for label in reference), *(labels or ())})
-            negative = find_negative_label(seen, None if negative_label is None else _name(negative_label, labels))
+        known = labels or sorted(set(predicted))
+        named = None if negative_label is None or labels is None else _name(negative_label, labels)
+        negative = find_negative_label(known, named) if negative_label is None or named else str(negative_label)
+        matched = match_labels({label for reference in gold for label in reference}, known, negative)
+        gold = [[matched[label] for label in reference] for reference in gold]
+        if negative is None:
+            negative = find_negative_label({*known, *matched.values()})
         scores = score_sentences(predicted, gold, negative)
         if probabilities is not None or bags is not None:
             if probabilities is None or bags is None or labels is None:
