@@ -55,6 +55,29 @@ def test_parquet_export():
     assert list(read_rows("export/data/train.parquet")) == ROWS
 
 
+@pytest.mark.parametrize("name", ["README.md", "data/train.parquet", "data/mine.txt"])
+def test_an_export_replaces_only_its_own_unedited_files(name, capsys):
+    export = ("--parquet", "--output", "export", "--overwrite")
+    assert convert(LAYOUTS["csv"], *export) == convert(json_lines(ROWS[:1]), *export) == 0
+    Path("export", name).write_text("mine")
+    assert convert(LAYOUTS["csv"], *export) == 1
+    assert "would be replaced" in capsys.readouterr().err
+    assert Path("export", name).read_text() == "mine"
+
+
+@pytest.mark.parametrize("options", [[], ["--parquet"]])
+def test_a_disk_that_fills_up_is_reported_under_the_outputs_name(options, capsys):
+    resource = pytest.importorskip("resource")
+    Path("input").write_text(json_lines(ROWS[0] | {"n": str(n**9)} for n in range(2_000)))
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, before[1]))
+    try:
+        code = main(["convert", "input", "--output", "out", *options])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert code == 1 and "cannot write out (File too large)" in capsys.readouterr().err
+
+
 def test_duplicates_go_only_when_asked_and_twins_stay(capsys):
     twin = ROWS[0] | {"relation": "another"}
     content = json_lines([ROWS[0], twin, ROWS[0]])

@@ -5,7 +5,7 @@ from itertools import count, islice
 import pytest
 from data.layouts import json_lines, table, workbook
 
-from hf_sslre.data import aligning
+from hf_sslre.data.aligning import labelling as aligning
 from hf_sslre.data.aligning.labelling import align_corpus
 from hf_sslre.data.rows import checked_rows
 from hf_sslre.errors import SSLREError

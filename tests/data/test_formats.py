@@ -3,8 +3,7 @@ import json
 import pytest
 from data.layouts import FACTS, LAYOUTS, ROWS, core, json_lines, row, table
 
-from hf_sslre.data.reading.formats.choosing import FORMATS
-from hf_sslre.data.reading.settings import FORMAT_NAMES
+from hf_sslre.data.reading import FORMAT_NAMES
 from hf_sslre.errors import SSLREError
 
 
@@ -17,7 +16,6 @@ def test_every_layout_is_recognised_and_gives_the_same_rows(read, layout):
 def test_every_format_can_be_named(read, name):
     layout = {"triples": "triple_list", "table": "csv"}.get(name, name)
     assert core(read(LAYOUTS[layout], format=name)) == ROWS
-    assert tuple(FORMATS) == FORMAT_NAMES
 
 
 def test_a_named_format_overrules_the_content(read):

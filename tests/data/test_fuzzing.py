@@ -11,8 +11,7 @@ import pytest
 from data.layouts import FACTS, LAYOUTS, as_bytes, json_lines, table
 
 from hf_sslre.data.aligning.labelling import align_corpus
-from hf_sslre.data.reading import read_rows
-from hf_sslre.data.reading.settings import FORMAT_NAMES, OFFSETS
+from hf_sslre.data.reading import FORMAT_NAMES, OFFSETS, read_rows
 from hf_sslre.data.rows import checked_rows
 from hf_sslre.data.tables import split_tables
 from hf_sslre.data.writing import json_line

@@ -1,7 +1,7 @@
 import datasets
 import pandas as pd
 import pytest
-from data.layouts import FACTS, NAMED, ROWS, json_lines, tagged
+from data.layouts import FACTS, NAMED, ROWS, json_lines, table, tagged
 
 from hf_sslre import load_relations
 from hf_sslre.data import tables
@@ -71,3 +71,12 @@ def test_an_export_opens_with_plain_load_dataset(tmp_path):
     assert {split: rows.to_list() for split, rows in loaded.items()} == {"train": ROWS, "test": [hostile]}
     card = (tmp_path / "export" / "README.md").read_text()
     assert [line[:4] for line in card.splitlines() if "<script>" in line] == ["    "]
+
+
+def test_negatives_that_pandas_read_as_missing_are_not_lost(save, tmp_path):
+    path = save(table([*NAMED, [*FACTS[0][:3], "NA"]]), "rows.csv")
+    for lossy in (pd.read_csv(path), datasets.Dataset.from_csv(str(path), cache_dir=tmp_path)):
+        with pytest.raises(SSLREError, match="keep_default_na=False"):
+            load_relations(lossy)
+    assert load_relations(pd.read_csv(path, keep_default_na=False))[2]["relation"] == "NA"
+    assert load_relations(pd.read_csv(path).fillna(""))[2]["relation"] is None

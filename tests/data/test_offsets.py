@@ -5,9 +5,7 @@ from data.layouts import FACTS, ROWS, characters, json_lines, row, table, tokens
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_sslre.data.reading import read_rows
-from hf_sslre.data.reading.passage import closest_pair, occurrences
-from hf_sslre.data.reading.settings import OFFSETS
+from hf_sslre.data.reading import OFFSETS, read_rows
 from hf_sslre.errors import SSLREError
 
 
@@ -85,14 +83,5 @@ def test_a_name_inside_the_other_is_placed_outside_it():
     [("Bogotá", "Bogota"), ("st. louis", "St . Louis"), ("St_._Louis", "St . Louis"), ("India", "India")],
 )
 def test_names_may_differ_in_accents_case_and_spacing(name, expected):
-    text = "Indians flew from Bogota to St . Louis"
-    assert [text[start:end] for start, end in occurrences(text, name)] == [expected]
-
-
-@given(st.text("ab ", min_size=1, max_size=30), st.sampled_from(["a", "a b"]), st.sampled_from(["a", "b", "b a"]))
-def test_closest_pair_agrees_with_trying_every_pair(text, head, tail):
-    text = f"{text} {head} {tail} {head}"
-    heads, tails = occurrences(text, head), occurrences(text, tail)
-    gaps = [(max(h[0], t[0]) - min(h[1], t[1]), h, t) for h in heads for t in tails]
-    apart = [gap for gap in gaps if gap[0] >= 0]
-    assert closest_pair(heads, tails) == (min(apart)[1:] if apart else (heads[0], tails[0]))
+    (found,) = read_rows([{"text": "Indians flew from Bogota to St . Louis", "head": name, "tail": "flew"}])
+    assert found["h"]["name"] == expected

@@ -6,13 +6,13 @@ import lzma
 import subprocess
 import sys
 import tracemalloc
+import zipfile
 
 import pytest
 from data.layouts import FACTS, LAYOUTS, NAMED, ROWS, json_lines, row, table, workbook
 
 from hf_sslre.data import rows as limits
-from hf_sslre.data.reading import read_rows
-from hf_sslre.data.reading.containers import json_scanner
+from hf_sslre.data.reading import json_files, read_rows
 from hf_sslre.errors import SSLREError
 
 CSV = LAYOUTS["csv"]
@@ -30,7 +30,7 @@ SAVED_FORMS = {
     "joined files": table([*NAMED[:2], NAMED[0], NAMED[2]]),
     "blank JSON lines": "\r\n" + json_lines(ROWS).replace("\n", "\r\n\r\n"),
     "gzip": gzip.compress(CSV.encode()),
-    "bzip2": bz2.compress(json_lines(ROWS).encode()),
+    "bzip2": bz2.compress(json_lines(ROWS).encode(), 1),
     "xz": lzma.compress(json.dumps(ROWS).encode()),
 }
 
@@ -66,7 +66,7 @@ def test_one_of_several_sheets_must_be_named(read):
 
 def test_a_json_array_may_be_cut_anywhere_by_the_buffer(read, monkeypatch):
     rows = [given | {"note": "😀" * number, "weight": -1.5e-7} for number in range(30) for given in ROWS]
-    monkeypatch.setattr(json_scanner, "_CHUNK", 7)
+    monkeypatch.setattr(json_files, "_CHUNK", 7)
     assert read(json.dumps(rows, indent=1)) == rows
 
 
@@ -153,10 +153,26 @@ def test_limit_on_line_length(read, start):
         read(start + "a" * 2 * limits.MAX_LINE_CHARACTERS)
 
 
+def test_a_huge_cell_is_refused_before_it_is_held(save, tmp_path):
+    with zipfile.ZipFile(save(workbook(rows=NAMED))) as small, zipfile.ZipFile(tmp_path / "big", "w", 8) as big:
+        for name in small.namelist():
+            big.writestr(name, small.read(name).replace(b"a poet", b"a" * 30_000_000))
+    tracemalloc.start()
+    with pytest.raises(SSLREError, match=r"a cell in .* is longer than the limit"):
+        list(read_rows(tmp_path / "big"))
+    assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    tracemalloc.stop()
+
+
+def test_rows_can_carry_their_number_in_the_file(read, tmp_path):
+    rows = read("{broken\n" + json_lines(ROWS), row_number_column="n", skip_invalid=True, invalid_folder=tmp_path)
+    assert [given["n"] for given in rows] == [2, 3]
+
+
 @pytest.mark.parametrize("write", [json_lines, json.dumps, lambda rows: json.dumps({"data": rows})])
 def test_memory_does_not_grow_with_the_file(save, write, monkeypatch):
-    monkeypatch.setattr(json_scanner, "MAX_LINE_CHARACTERS", 100_000)
-    monkeypatch.setattr("hf_sslre.data.reading.parsing._SAMPLE_RECORDS", 10)
+    monkeypatch.setattr(json_files, "MAX_LINE_CHARACTERS", 100_000)
+    monkeypatch.setattr("hf_sslre.data.reading._SAMPLE_RECORDS", 10)
     path = save(write([ROWS[0] | {"note": "x" * 20_000}] * 500))
     tracemalloc.start()
     count = sum(1 for _ in read_rows(path))

@@ -4,6 +4,7 @@ from hf_sslre.data.aligning.labelling import align_corpus
 from hf_sslre.data.descriptions import load_descriptions
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.sample import write_sample
+from hf_sslre.errors import SSLREError
 
 
 @pytest.fixture(scope="module")
@@ -36,3 +37,12 @@ def test_the_seed_fixes_every_file(sample, tmp_path):
         return {file.name: file.read_bytes() for file in folder.iterdir()}
 
     assert contents(write_sample(tmp_path)) == contents(sample) != contents(write_sample(tmp_path, seed=1))
+
+
+def test_a_users_file_of_the_same_name_is_never_replaced(tmp_path):
+    write_sample(tmp_path, seed=1)
+    write_sample(tmp_path)
+    (tmp_path / "train.jsonl").write_text("mine")
+    with pytest.raises(SSLREError, match=r"train.jsonl would be replaced"):
+        write_sample(tmp_path)
+    assert (tmp_path / "train.jsonl").read_text() == "mine"

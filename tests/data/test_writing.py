@@ -1,14 +1,14 @@
 import datetime
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from data.layouts import ROWS
 
 from hf_sslre.data.reading import read_rows
-from hf_sslre.data.writing import write_rows
+from hf_sslre.data.writing import output_folder, write_rows
 from hf_sslre.errors import SSLREError
-from hf_sslre.files import claim_folder
 
 
 @pytest.mark.parametrize("name", ["new/rows.jsonl", "rows.jsonl.gz"])
@@ -48,9 +48,16 @@ def test_json_lines_are_not_passed_off_as_a_table(tmp_path):
 
 def test_a_used_folder_is_refused_and_never_emptied(save, tmp_path):
     file = save("precious")
-    with pytest.raises(SSLREError, match="not empty"):
-        claim_folder(tmp_path, overwrite=False)
-    with pytest.raises(SSLREError, match="is a file"):
-        claim_folder(file, overwrite=True)
-    claim_folder(tmp_path, overwrite=True)
+    with pytest.raises(SSLREError, match="not empty"), output_folder(tmp_path, overwrite=False):
+        pass
+    with pytest.raises(SSLREError, match="is a file"), output_folder(file, overwrite=True):
+        pass
+    with output_folder(tmp_path, overwrite=True):
+        pass
     assert file.read_text() == "precious"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's full device")
+def test_a_full_disk_is_reported_under_the_files_name():
+    with pytest.raises(SSLREError, match=r"cannot write /dev/full \(No space"):
+        write_rows(ROWS, "/dev/full")

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.data.reading.json_objects import load_object
+from hf_sslre.data.reading.sources import load_object
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath, atomic_files, check_replaceable, claim_folder
 

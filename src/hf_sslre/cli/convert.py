@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hf_sslre.data.duplicates import without_duplicates
     from hf_sslre.data.reading import read_rows
+    from hf_sslre.data.splitting import without_duplicates
     from hf_sslre.data.writing import write_rows
 
     if args.parquet:

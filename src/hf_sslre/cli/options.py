@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.data.reading.settings import FORMAT_NAMES, OFFSETS
+from hf_sslre.data.reading import FORMAT_NAMES, OFFSETS
 from hf_sslre.data.writing import is_stream
 from hf_sslre.errors import SSLREError
 

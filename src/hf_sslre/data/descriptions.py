@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.data.reading.json_objects import load_object
+from hf_sslre.data.reading.sources import load_object
 from hf_sslre.data.rows import brief
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath

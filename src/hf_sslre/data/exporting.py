@@ -3,16 +3,15 @@
 import textwrap
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 
 import pyarrow as pa
 from datasets import Dataset
 from huggingface_hub import DatasetCardData
 
 from hf_sslre.data.rows import labels_of
-from hf_sslre.data.writing import to_json
+from hf_sslre.data.writing import output_folder, to_json
 from hf_sslre.errors import SSLREError
-from hf_sslre.files import StrPath, atomic_path, claim_folder
+from hf_sslre.files import StrPath
 
 _CARD = """\
 ---
@@ -38,25 +37,19 @@ exclusive.
 def export_dataset(data: Dataset | Mapping[str, Dataset], folder: StrPath, overwrite: bool = False) -> None:
     """Export what `load_relations` returned. A lone `Dataset` that names no split becomes "train"."""
     splits = data if isinstance(data, Mapping) else {str(data.split or "train"): data}
-    with claim_folder(folder, overwrite) as target:
-        for split, dataset in splits.items():
-            _write_parquet(dataset, target / _file_of(split))
-        with atomic_path(target / "README.md") as draft:
-            draft.write_text(_card(splits), encoding="utf-8")
+    with output_folder(folder, overwrite) as draft:
+        try:
+            for split, dataset in splits.items():
+                dataset.to_parquet(draft / _file_of(split))
+        except pa.ArrowNotImplementedError as error:
+            raise SSLREError(f"a column has no Parquet form: {error}") from None
+        (draft / "README.md").write_text(_card(splits), encoding="utf-8")
 
 
 def _file_of(split: str) -> str:
     if not split.isidentifier():
         raise SSLREError(f"{split!r} cannot name a split: use letters, digits and underscores")
     return f"data/{split}.parquet"
-
-
-def _write_parquet(dataset: Dataset, path: Path) -> None:
-    try:
-        with atomic_path(path) as draft:
-            dataset.to_parquet(draft)
-    except pa.ArrowNotImplementedError as error:
-        raise SSLREError(f"a column has no Parquet form: {error}") from None
 
 
 def _card(splits: Mapping[str, Dataset]) -> str:

@@ -12,10 +12,9 @@ import pyarrow.parquet as pq
 from datasets import Dataset, DatasetDict, DatasetInfo, Features
 from datasets.fingerprint import generate_random_fingerprint
 
-from hf_sslre.data.reading import read_rows
+from hf_sslre.data.reading import ReadingOptions, read_rows
 from hf_sslre.data.reading.builder import load_standard_set
 from hf_sslre.data.reading.catalog import standard_set
-from hf_sslre.data.reading.settings import ReadingOptions
 from hf_sslre.data.rows import LabelOrder, declared_labels
 from hf_sslre.data.tables import split_tables
 from hf_sslre.errors import SSLREError

@@ -1,19 +1,15 @@
 """Find known names in text."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import NamedTuple
 from unicodedata import is_normalized, normalize
 
 import regex
 from ahocorasick_rs import AhoCorasick, Implementation
 
-# Scripts that put no space after a word (or, in Korean, attach particles to it).
-_UNSPACED = regex.compile(
-    r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-)
+from hf_sslre.model.spans_sslre import is_whole_words
+
 _LETTER = regex.compile(r"\X")
-_WORD = regex.compile(r"\w")  # Unlike `re`, this counts combining marks as part of a word.
 
 
 class NameMatch(NamedTuple):
@@ -65,19 +61,3 @@ def _search_form(text: str, ignore_case: bool) -> str:
     """The text as it is compared. Every character keeps its place, so that offsets hold for the original."""
     text = text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").replace("’", "'")
     return text.replace("İ", "i").lower() if ignore_case else text
-
-
-def is_whole_words(text: str, start: int, end: int) -> bool:
-    """Whether the span cuts no word. In Chinese, Japanese and Thai a word may end at any character."""
-    if start > 0 and _continues_word(text[start - 1]) and _continues_word(text[start]):
-        return False
-    return not (end < len(text) and _continues_word(text[end]) and _continues_word(text[end - 1]))
-
-
-def has_unspaced_script(text: str) -> bool:
-    return _UNSPACED.search(text) is not None
-
-
-@cache
-def _continues_word(character: str) -> bool:
-    return _WORD.match(character) is not None and not has_unspaced_script(character)

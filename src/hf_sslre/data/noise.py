@@ -4,12 +4,11 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
 from typing import Any
 
-from hf_sslre.data.reading.json_objects import load_object
+from hf_sslre.data.reading.sources import load_object
 from hf_sslre.data.rows import Row, brief, checked_rows, labels_of
-from hf_sslre.data.spooling import Spool
+from hf_sslre.data.writing import Spool
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
 
@@ -37,8 +36,8 @@ def corrupt_labels(
     if kind not in NOISE_KINDS:
         raise SSLREError(f"the kind of noise is {kind!r}; choose from {', '.join(NOISE_KINDS)}")
     rng = random.Random(seed)
-    with closing(Spool()) as spool:
-        label_sets = Counter(tuple(labels_of(row)) for row in spool.record(checked_rows(rows)))
+    with Spool() as spool:
+        label_sets = Counter(tuple(labels_of(row)) for row in map(spool.add, checked_rows(rows)))
         labels = sorted({label for given in label_sets for label in given})
         if len(labels) < 2:
             raise SSLREError(f"noise needs at least two labels, and the rows have {brief(labels)}")
@@ -47,7 +46,7 @@ def corrupt_labels(
         waiting = sum(count for given, count in label_sets.items() if choices[given])
         wanted = round(rate * waiting)
         logger.info("Changing the label of %s of %s rows", f"{wanted:,}", f"{label_sets.total():,}")
-        for row in spool.replay():
+        for row in spool:
             wrong = choices[tuple(labels_of(row))]
             # Selection sampling: exactly the wanted number of rows, each as likely as any other.
             chosen = bool(wrong) and rng.random() * waiting < wanted

@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 Row = dict[str, Any]
 SIDES = ("h", "t")
+DEFAULT_NEGATIVE_LABEL = "NA"
 # In the form of `plain_name`. An earlier name beats a later one.
 LABEL_COLUMNS = (
     "relation relations label labels rel relationtype relationlabel relationname relationship predicate property class"
@@ -39,6 +40,11 @@ _BLANKS = {"", "nan", "NaN", "NAN", "<NA>", "NaT"}  # As pandas writes them. NA 
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "y"), True) | dict.fromkeys(("false", "0", "no", "n"), False)
 # Punctuation inside a label, unless it parts two digits.
 _SEPARATOR = re.compile(r"(?<=[^\W_])(?!(?<=\d)[\W_]+\d)[\s_./:\u2010-\u2015-]+(?=[^\W_])|(?<!\d)\s+|\s+(?!\d)")
+
+MAX_TEXT_CHARACTERS = 100_000
+MAX_PAIRS_IN_TEXT = 10_000
+MAX_NESTING = 32
+MAX_LINE_CHARACTERS = 10_000_000
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 70
@@ -241,6 +247,8 @@ def python_records(rows: Iterable[Any], features: Mapping[str, Any] | None = Non
     """The items of a list, `Dataset` or `DataFrame`, with a `Dataset`'s class numbers turned into their names."""
     if isinstance(rows, Mapping):
         raise SSLREError(f"expected rows, not a dict of {brief(list(rows))}: pick one split, or put a row in a list")
+    if hasattr(rows, "iterrows") or getattr(getattr(rows, "info", None), "builder_name", None) == "csv":
+        _refuse_lost_negatives(rows)
     if hasattr(rows, "iterrows"):
         rows = rows.to_dict("records")  # type: ignore[attr-defined]
     features = features or getattr(rows, "features", None) or {}
@@ -253,6 +261,19 @@ def python_records(rows: Iterable[Any], features: Mapping[str, Any] | None = Non
     classes = {name: kind.names for name, kind in kinds.items() if hasattr(kind, "int2str")}
     for row in rows:
         yield row | {name: _class_name(row[name], names) for name, names in classes.items()} if classes else row
+
+
+def _refuse_lost_negatives(table: Any) -> None:
+    """pandas, and `datasets` through it, reads the labels NA, None and null from a CSV file as missing values."""
+    column = _label_column(tuple(getattr(table, "column_names", table)))
+    values = list(table[column]) if column and hasattr(table, "__len__") else []
+    labels = list({value for value in values if isinstance(value, str)})
+    if labels and "" not in labels and not _usual_negatives(labels) and {str(v) for v in values} & {"None", *_BLANKS}:
+        raise FieldError(
+            str(column),
+            "has missing values and no negative label, as when pandas reads NA: pass the file itself, or read it with "
+            "keep_default_na=False; mark a row that has no label with an empty string",
+        )
 
 
 def checked_text(text: Any, field: str) -> str:
@@ -312,12 +333,6 @@ def _checked_entity(entity: Any, side: str, text: str) -> dict[str, Any]:
             "load_relations reads other ways of counting",
         )
     return {key: value for key, value in entity.items() if value is not None} | {"name": name, "pos": [start, end]}
-
-
-MAX_TEXT_CHARACTERS = 100_000
-MAX_PAIRS_IN_TEXT = 10_000
-MAX_NESTING = 32
-MAX_LINE_CHARACTERS = 10_000_000
 
 
 def check_pair_count(count: int) -> None:

@@ -1,18 +1,17 @@
-"""Hold out validation rows without leaks: no entity pair and no sentence is on both sides."""
+"""Choose rows: hold out validation rows that share no pair or sentence with the rest, or drop repeated ones."""
 
+import hashlib
 import logging
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
 from itertools import compress
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hf_sslre.data.rows import Row, labels_of, pair_key
-from hf_sslre.data.spooling import Spool
-from hf_sslre.data.writing import write_rows
+from hf_sslre.data.rows import Row, labels_of, mention_key, pair_key
+from hf_sslre.data.writing import Spool, write_rows
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath, claim_file
 
@@ -56,10 +55,10 @@ def write_split(
     held_out = claim_file(validation, overwrite)
     if train is not None and claim_file(train, overwrite).resolve() == held_out.resolve():
         raise SSLREError(f"training and validation rows cannot both go to {validation}")
-    with closing(Spool()) as spool:
-        mask = validation_mask(spool.record(rows), fraction, seed)
-        write_rows(compress(spool.replay(), mask), validation, overwrite)
-        write_rows(compress(spool.replay(), ~mask), train, overwrite)
+    with Spool() as spool:
+        mask = validation_mask(map(spool.add, rows), fraction, seed)
+        write_rows(compress(spool, mask), validation, overwrite)
+        write_rows(compress(spool, ~mask), train, overwrite)
     logger.info("Wrote %s training and %s validation rows", f"{(~mask).sum():,}", f"{mask.sum():,}")
 
 
@@ -78,3 +77,17 @@ def _groups_and_labels(rows: Iterable[Row]) -> tuple[np.ndarray, list[list[str]]
         raise SSLREError("there are no rows to split")
     links = coo_array((np.ones(len(pairs), dtype=bool), (sentences, pairs)), shape=(len(nodes), len(nodes)))
     return connected_components(links, directed=False)[1][sentences], labels
+
+
+def without_duplicates(rows: Iterable[Row]) -> Iterator[Row]:
+    """The first of the rows with the same text, spans and labels. Holds a digest for each, and no text."""
+    seen: set[bytes] = set()
+    dropped = 0
+    for row in rows:
+        digest = hashlib.blake2b(ascii((mention_key(row), sorted(labels_of(row)))).encode(), digest_size=16).digest()
+        if digest in seen:
+            dropped += 1
+        else:
+            seen.add(digest)
+            yield row
+    logger.info("Duplicates dropped: %s", f"{dropped:,}")

@@ -1,15 +1,21 @@
 """Write results so that nothing is overwritten unasked, and no half-written file is left behind."""
 
+import errno
 import gzip
+import hashlib
 import json
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
+from hf_sslre.data.rows import Row
 from hf_sslre.errors import SSLREError
-from hf_sslre.files import StrPath, atomic_path, claim_file
+from hf_sslre.files import StrPath, atomic_files, atomic_path, claim_file, claim_folder
+
+_MANIFEST = ".hf_sslre-files.json"
 
 
 def _plain(value: Any) -> Any:
@@ -38,23 +44,70 @@ def json_line(row: Mapping[str, Any]) -> bytes:
 
 
 @contextmanager
-def open_output(path: StrPath | None, overwrite: bool = False) -> Iterator[BinaryIO | gzip.GzipFile]:
+def open_output(path: StrPath | None, overwrite: bool = False) -> Iterator[BinaryIO]:
     """A binary stream to a file that appears only when complete, or to standard output for None and "-"."""
-    if path is None or path == "-":
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+    if path is not None and path != "-" and not is_stream(path):
+        opener: Any = gzip.open if Path(path).suffix == ".gz" else open
+        with atomic_path(claim_file(path, overwrite)) as draft, opener(draft, "wb") as file:
+            yield file
         return
-    target = Path(path)
-    if is_stream(target):
-        with target.open("wb") as stream:
+    sys.stdout.flush()
+    try:
+        with nullcontext(sys.stdout.buffer) if path is None or path == "-" else Path(path).open("wb") as stream:
             yield stream
-        return
-    claim_file(target, overwrite)
-    with atomic_path(target) as draft, gzip.open(draft, "wb") if target.suffix == ".gz" else draft.open("wb") as file:
-        yield file
+            stream.flush()
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise SSLREError(f"cannot write {path or 'standard output'} ({error.strerror})") from None
+        raise
+
+
+@contextmanager
+def output_folder(folder: StrPath, overwrite: bool) -> Iterator[Path]:
+    """Yield an empty folder whose files move into `folder`. They replace only unedited files of an earlier run."""
+
+    def digests(root: Path, under: str = "") -> set[str]:
+        found = set()
+        for file in filter(Path.is_file, [root / under, *(root / under).rglob("*")]):
+            with file.open("rb") as stream:
+                found.add(f"{hashlib.file_digest(stream, 'sha256').hexdigest()} {file.relative_to(root).as_posix()}")
+        return found
+
+    with claim_folder(folder, overwrite) as target:
+        ours: set[str] = set()
+        with suppress(OSError, ValueError, TypeError):
+            ours.update(json.loads((target / _MANIFEST).read_bytes()))
+        with atomic_files(target, _MANIFEST, lambda p: p.name == _MANIFEST or digests(target, p.name) <= ours) as draft:
+            yield draft
+            ours |= (written := digests(draft))
+            (draft / _MANIFEST).write_text(json.dumps(sorted(written)))
 
 
 def is_stream(path: StrPath) -> bool:
     """Whether the path is a pipe or a device, such as /dev/null, which must be written and not replaced."""
     return Path(path).is_char_device() or Path(path).is_fifo()
+
+
+class Spool:
+    """Rows in a temporary file, to go through a stream again without holding it in memory."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def add(self, row: Row) -> Row:
+        try:
+            self._file.write(json_line(row))
+        except OSError as error:
+            raise SSLREError(f"cannot write in {tempfile.gettempdir()} ({error.strerror}): set TMPDIR") from None
+        return row
+
+    def __iter__(self) -> Iterator[Row]:
+        self._file.seek(0)
+        return map(json.loads, self._file)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):  # What a full disk left unwritten is not needed.
+            self._file.close()

@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from hf_sslre.data.aligning.corpus import Sentence, corpus_records, split_sentences
-from hf_sslre.data.reading.containers.opening import holds_records, open_input
-from hf_sslre.data.reading.containers.record import Records, place, usable
-from hf_sslre.data.reading.formats.cells import is_blank, object_in
-from hf_sslre.data.reading.formats.columns import find_columns, listed
-from hf_sslre.data.reading.sources import Source
+from hf_sslre.data.reading.fields import find_columns, is_blank, listed, object_in
+from hf_sslre.data.reading.records import holds_records, open_input
+from hf_sslre.data.reading.sources import Records, Source, place, usable
 from hf_sslre.data.rows import FieldError, brief
 from hf_sslre.errors import SSLREError
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hf_sslre.data.aligning.knowledge_base import KnowledgeBase, add_entities
 from hf_sslre.data.names import NameFinder, name_form
-from hf_sslre.data.reading.containers.opening import Input
+from hf_sslre.data.reading.records import Input
 from hf_sslre.errors import SSLREError
 from hf_sslre.lookup import load_pretrained
 from hf_sslre.model.spans_sslre import stripped

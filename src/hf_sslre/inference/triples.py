@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from hf_sslre.data.reading.containers.opening import Input
+from hf_sslre.data.reading.records import Input
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.candidates import Candidate, candidates_in
 from hf_sslre.inference.documents import Documents, document_sentences

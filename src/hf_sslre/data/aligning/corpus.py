@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 from sentencex import get_sentence_boundaries
 
-from hf_sslre.data.reading.containers.opening import holds_records, read_records
-from hf_sslre.data.reading.containers.record import Records, usable
-from hf_sslre.data.reading.formats.base import other_columns
-from hf_sslre.data.reading.formats.cells import is_blank, object_in
-from hf_sslre.data.reading.formats.columns import find_columns, listed
-from hf_sslre.data.reading.sources import Source
+from hf_sslre.data.reading.fields import find_columns, is_blank, listed, object_in
+from hf_sslre.data.reading.readers import other_columns
+from hf_sslre.data.reading.records import holds_records, read_records
+from hf_sslre.data.reading.sources import Records, Source, usable
 from hf_sslre.data.rows import FieldError, brief
 
 

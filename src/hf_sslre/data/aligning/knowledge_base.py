@@ -7,14 +7,24 @@ from itertools import chain, islice
 from typing import Any
 
 from hf_sslre.data.names import name_form
-from hf_sslre.data.reading.containers.opening import Input, holds_records, open_input, read_records
-from hf_sslre.data.reading.containers.record import Records, place, usable
-from hf_sslre.data.reading.formats.base import column_names
-from hf_sslre.data.reading.formats.cells import entity_in, list_in, name_in, object_in, relation_in, structure
-from hf_sslre.data.reading.formats.columns import Columns, check_chosen_columns, entity_parts, find_columns, listed
-from hf_sslre.data.reading.formats.table import EntityColumns
-from hf_sslre.data.reading.passage import Mention
-from hf_sslre.data.reading.sources import Source
+from hf_sslre.data.reading.fields import (
+    Columns,
+    EntityColumns,
+    check_chosen_columns,
+    entity_in,
+    entity_parts,
+    find_columns,
+    list_in,
+    listed,
+    name_in,
+    object_in,
+    relation_in,
+    structure,
+)
+from hf_sslre.data.reading.placing import Mention
+from hf_sslre.data.reading.readers import Sample
+from hf_sslre.data.reading.records import Input, holds_records, open_input, read_records
+from hf_sslre.data.reading.sources import Records, Source, place, usable
 from hf_sslre.data.rows import FieldError, brief, labels_of
 from hf_sslre.errors import SSLREError
 
@@ -81,7 +91,7 @@ def add_triples(
     with open_input(triples, encoding, read) as given:
         records = ((line, _by_position(record)) for line, record in given)
         first = list(islice(records, 100))
-        columns = _triple_columns(column_names([record for _, record in first]), chosen) if first else {}
+        columns = _triple_columns(Sample([record for _, record in first], {}).names, chosen) if first else {}
         heads, tails = EntityColumns(columns, "head"), EntityColumns(columns, "tail")
         for number, (line, record) in enumerate(chain(first, records), start=1):
             try:
@@ -125,11 +135,8 @@ def _triple_columns(names: list[str], chosen: Mapping[str, str]) -> Columns:
 
 
 def _entity_records(source: Source) -> Records:
-    def is_header(names: Iterable[str]) -> bool:
-        return "name" in entity_parts(names)
-
     if holds_records(source):
-        return read_records(source, is_header)
+        return read_records(source, lambda names: "name" in entity_parts(names))
     return ((number, line.strip()) for number, line in enumerate(source.lines(), start=1) if line.strip())
 
 

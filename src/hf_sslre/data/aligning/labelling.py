@@ -6,7 +6,6 @@ import os
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
 from functools import partial
 from itertools import islice, permutations, product
 from typing import Any, NamedTuple
@@ -16,15 +15,13 @@ from tqdm import tqdm
 from hf_sslre.data.aligning.corpus import corpus_records, sentences_of
 from hf_sslre.data.aligning.knowledge_base import KnowledgeBase, add_entities, add_triples
 from hf_sslre.data.names import NameFinder
-from hf_sslre.data.reading.containers.opening import Input, open_input
-from hf_sslre.data.reading.containers.record import Records, place
-from hf_sslre.data.reading.invalid import InvalidRows
-from hf_sslre.data.reading.passage import Span, closest_pair
 from hf_sslre.data.reading.placing import entity
-from hf_sslre.data.reading.settings import DEFAULT_NEGATIVE_LABEL
-from hf_sslre.data.rows import Row, brief, check_pair_count, checked_text
+from hf_sslre.data.reading.records import Input, InvalidRows, open_input
+from hf_sslre.data.reading.sources import Records, place
+from hf_sslre.data.rows import DEFAULT_NEGATIVE_LABEL, Row, brief, check_pair_count, checked_text
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
+from hf_sslre.model.spans_sslre import Span, closest_pair
 
 logger = logging.getLogger(__name__)
 
@@ -82,16 +79,12 @@ def align_corpus(
     del named
     counts = Counter(dict.fromkeys(known.labels, 0))
     name = str(corpus) if isinstance(corpus, str | os.PathLike) else "corpus"
-    with (
-        open_input(corpus, encoding, read) as records,
-        closing(InvalidRows(name, skip_invalid, invalid_folder)) as invalid,
-    ):
+    with open_input(corpus, encoding, read) as records, InvalidRows(name, skip_invalid, invalid_folder) as invalid:
         candidates = _candidates(records, known, invalid, text_column, language)
         for candidate in _with_sampled_negatives(candidates, negative_ratio, random.Random(seed)):
             label = candidate.label or negative_label
             counts[label] += 1
             yield _row(candidate, label, known)
-        invalid.publish()
         if not counts.total():
             raise SSLREError(
                 "no sentence names both ends of a fact: check that the knowledge base is head, relation, tail, "

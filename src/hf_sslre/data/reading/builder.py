@@ -9,9 +9,8 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
+from hf_sslre.data.reading import ReadingOptions, file_rows
 from hf_sslre.data.reading.catalog import MIRROR_VARIABLE, PUBLIC_BASE_URL, STANDARD_SETS, split_files
-from hf_sslre.data.reading.parsing import file_rows
-from hf_sslre.data.reading.settings import ReadingOptions
 from hf_sslre.data.rows import Row
 from hf_sslre.data.tables import split_tables
 from hf_sslre.errors import SSLREError

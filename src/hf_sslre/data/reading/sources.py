@@ -1,24 +1,26 @@
-"""Open a user's file, however it arrives: plain, compressed or through a pipe."""
+"""Open a user's file, however it arrives: plain, compressed or through a pipe. Also the records that it yields."""
 
 import bz2
 import gzip
+import json
 import lzma
 import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from hf_sslre.data.rows import MAX_LINE_CHARACTERS
+from hf_sslre.data.rows import MAX_LINE_CHARACTERS, MAX_NESTING, brief
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
 
-_OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+PARQUET, ZIP, OLD_EXCEL = b"PAR1\x15", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _HEAD_CHARACTERS = 200_000
 
 
@@ -33,6 +35,10 @@ class Source:
     def signature(self) -> bytes:
         with self.path.open("rb") as file:
             return file.read(8)
+
+    @property
+    def is_binary(self) -> bool:
+        return self.signature.startswith((PARQUET, ZIP, OLD_EXCEL))
 
     @cached_property
     def head(self) -> str:
@@ -56,9 +62,14 @@ class Source:
 def open_source(path: StrPath, encoding: str | None = None) -> Iterator[Source]:
     """Open a file, or standard input for "-". Any fault met inside the block is reported under the file's name."""
     name = "standard input" if path == "-" else str(path)
+    codec = "utf-8-sig" if encoding is None or encoding.lower() in ("utf-8", "utf8") else encoding
+    try:
+        "".encode(codec)
+    except LookupError:
+        raise SSLREError(f"{encoding!r} is not a text encoding") from None
     try:
         with ExitStack() as stack:
-            yield Source(_regular_file(path, stack), _codec(encoding))
+            yield Source(_regular_file(path, stack), codec)
     except SSLREError as error:
         raise SSLREError(f"{name}: {error}") from None
     except UnicodeError as error:
@@ -70,14 +81,6 @@ def open_source(path: StrPath, encoding: str | None = None) -> Iterator[Source]:
         raise SSLREError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _codec(encoding: str | None) -> str:
-    try:
-        "".encode(encoding or "utf-8")
-    except LookupError:
-        raise SSLREError(f"{encoding!r} is not a text encoding") from None
-    return "utf-8-sig" if encoding is None or encoding.lower() in ("utf-8", "utf8") else encoding
-
-
 def _regular_file(path: StrPath, stack: ExitStack) -> Path:
     if path != "-" and Path(path).is_file():
         return Path(path)
@@ -86,3 +89,68 @@ def _regular_file(path: StrPath, stack: ExitStack) -> Path:
     with copy.open("wb") as file:
         shutil.copyfileobj(pipe, file)
     return copy
+
+
+# Each record with the line it starts on, where the file has lines.
+Records = Iterator[tuple[int | None, Any]]
+# Whether these column names are the ones the reader is looking for.
+HeaderTest = Callable[[Iterable[str]], bool]
+
+TOO_DEEP = f"lists and objects are nested deeper than the limit of {MAX_NESTING}"
+
+
+@dataclass
+class Unreadable:
+    """Stands for a broken record, after which reading can go on."""
+
+    problem: str
+    content: Any
+
+
+@dataclass
+class Keyed:
+    """A record that a JSON object files under a key, such as its label or its sentence."""
+
+    key: str
+    value: Any
+
+
+def usable(record: Any) -> Any:
+    if isinstance(record, Unreadable):
+        raise SSLREError(record.problem)
+    return record
+
+
+def place(number: int, line: int | None) -> str:
+    return f"row {number}" if line in (None, number) else f"row {number} (line {line})"
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        level = [item for item in level if isinstance(item, list | dict)]
+        if not level:
+            return False
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    return True
+
+
+def load_object(path: StrPath) -> dict[str, Any]:
+    """A small JSON file that maps labels to something."""
+    try:
+        given = json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
+    except OSError as error:
+        raise SSLREError(f"{path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise SSLREError(f"{path}: not valid JSON: {error}") from None
+    if not isinstance(given, dict):
+        raise SSLREError(f"{path}: expected a JSON object with labels as keys, not {brief(given)}")
+    return given
+
+
+def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in members:
+        if found.setdefault(key, value) != value:
+            raise ValueError(f"the key {brief(key)} has two values")
+    return found

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from hf_sslre.data.aligning.labelling import align_corpus
 from hf_sslre.data.reading.placing import entity
-from hf_sslre.data.reading.settings import DEFAULT_NEGATIVE_LABEL
-from hf_sslre.data.rows import Row
+from hf_sslre.data.rows import DEFAULT_NEGATIVE_LABEL, Row
 from hf_sslre.data.sample.templates import ASIDES, DESCRIPTIONS, FILLERS, NAME_PARTS, STATEMENTS
-from hf_sslre.data.writing import write_rows
-from hf_sslre.files import StrPath, claim_folder
+from hf_sslre.data.writing import output_folder, write_rows
+from hf_sslre.files import StrPath
 
 Triple = tuple[str, str, str]
 
@@ -86,13 +85,13 @@ class _World:
 
 
 def write_sample(folder: StrPath, seed: int = 0) -> Path:
-    """Write the sample's files into a folder, replacing files of the same names.
+    """Write the sample's files into a folder. Only an earlier sample's unedited files are replaced.
 
     corpus.txt and kb.tsv align to train.jsonl, whose true labels are in train.gold.txt. test.jsonl (clean rows) and
     story.txt are about other entities, partly in other words. names.txt lists every entity, and descriptions.json
     describes the relations.
     """
-    with claim_folder(folder, overwrite=True) as target:
+    with output_folder(folder, overwrite=True) as target:
         rng = random.Random(seed)
         seen, unseen = _worlds(rng)
         corpus = _corpus(seen, rng)
@@ -103,13 +102,13 @@ def write_sample(folder: StrPath, seed: int = 0) -> Path:
         _write_lines(target / "names.txt", names)
         _write_lines(target / "descriptions.json", [json.dumps(DESCRIPTIONS, indent=2)])
         train = list(align_corpus(target / "corpus.txt", target / "kb.tsv"))
-        write_rows(train, target / "train.jsonl", overwrite=True)
+        write_rows(train, target / "train.jsonl")
         _write_lines(
             target / "train.gold.txt", [corpus[row["text"]].label(row["h"]["name"], row["t"]["name"]) for row in train]
         )
-        write_rows(_test_rows(unseen, rng), target / "test.jsonl", overwrite=True)
+        write_rows(_test_rows(unseen, rng), target / "test.jsonl")
         _write_lines(target / "story.txt", ["\n\n".join(_story(unseen))])
-        return target
+    return Path(folder)
 
 
 def _worlds(rng: random.Random) -> tuple[_World, _World]:

@@ -2,19 +2,12 @@
 
 import re
 
-from hf_sslre.data.reading.passage import Mention
+from hf_sslre.data.reading.fields import SIDE_NAMES
+from hf_sslre.data.reading.placing import Mention
 from hf_sslre.data.rows import FieldError
 
 _TAG = re.compile(r"[<\[]([/\\]?)([A-Za-z][\w:-]{0,30})[>\]]")
-_ROLES = (
-    ("e1", "e2"),
-    ("h", "t"),
-    ("head", "tail"),
-    ("subj", "obj"),
-    ("subject", "object"),
-    ("entity1", "entity2"),
-    ("arg1", "arg2"),
-)
+_ROLES = [names for names in SIDE_NAMES if names[0] not in ("sub", "source")]  # Those are HTML.
 _ROLE_NAMES = {name for names in _ROLES for name in names}
 
 

@@ -1,1 +1,0 @@
-"""The layouts in which relation data is published, one module each."""
