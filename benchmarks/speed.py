@@ -18,10 +18,11 @@ import transformers
 
 from benchmarks.stock import Recipe, Stock
 from hf_sslre import SSLRETrainer, SSLRETrainingArguments, export_onnx
+from hf_sslre.cli.allocator import reuse_freed_memory
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row
 from hf_sslre.inference.predictor import Predictor
-from hf_sslre.model.running_sslre import has_fast_bf16, reuse_freed_memory
+from hf_sslre.model.running_sslre import has_fast_bf16
 from hf_sslre.training.setup import CPU_ENCODER
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -15,7 +15,7 @@ from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
 from hf_sslre.inference.onnx_model import ONNX_FILE, WEIGHTS_FILE, OnnxModel
 from hf_sslre.lookup import stored_config, without_transformers_bars
-from hf_sslre.metrics.logits import score_logits
+from hf_sslre.metrics.scoring import score_logits
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.decisions_sslre import check_threshold, decide, found_relations, probabilities
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction

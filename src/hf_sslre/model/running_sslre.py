@@ -1,9 +1,6 @@
 """Run a model over many pairs without gradients: whole sentences, sorted by length, batched by tokens."""
 
-import ctypes
-import platform
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,7 +15,6 @@ _BF16_FROM_TOKENS = 4000
 # The rows of one sentence lie scattered through a file, and share an encoder pass only if they share a chunk.
 PAIRS_IN_A_CHUNK = 50_000
 _CHARACTERS_IN_A_CHUNK = 20_000_000
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 T = TypeVar("T")
 
@@ -37,7 +33,6 @@ def run_model(
     max_tokens: int | None = None,
     share: tuple[int, int] = (0, 1),
     progress: str | None = None,
-    margins: np.ndarray | None = None,
 ) -> Outputs:
     """Outputs for `pairs` (default: all), in their order.
 
@@ -46,7 +41,6 @@ def run_model(
         max_tokens: The size of a batch. The default suits the device.
         share: (rank, processes). The other ranks' rows are left at zero, so that the ranks' outputs add up.
         progress: The title of a progress bar.
-        margins: As for `pack`. A pair's outputs then depend a little on its sentence's other pairs.
     """
     pairs = np.arange(len(passages)) if pairs is None else pairs
     config, device = model.config, model.device
@@ -58,7 +52,7 @@ def run_model(
     model.eval()
     with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=bf16):
         for places in tqdm(batches, desc=progress, disable=not progress or rank > 0, leave=False):
-            inputs = pack(passages, pairs[places], config.markers, margins=margins, **packing_options(device, bf16))
+            inputs = pack(passages, pairs[places], config.markers, **packing_options(device, bf16))
             output = model(**moved(inputs, device))
             results.append((output.logits, output.embeddings))  # They stay on the device, which need not wait.
     model.train(was_training)
@@ -100,15 +94,6 @@ def packing_options(device: torch.device, half_precision: bool) -> dict[str, Any
 def tokens_in_a_batch(device: torch.device) -> int:
     """For prediction: what stays in a CPU's cache, or what fills a GPU."""
     return 1024 if device.type == "cpu" else 32768
-
-
-@cache
-def reuse_freed_memory() -> None:
-    """glibc hands a step's activations back to the system, and the next step pays to fault each page in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def chunks(

@@ -1,1 +1,0 @@
-from hf_sslre.metrics.scoring import score_logits as score_logits
