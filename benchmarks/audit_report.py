@@ -9,10 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hf_sslre.audit.folder import REPORT, SCORES, SUMMARY, writing_results
-from hf_sslre.audit.report.page import render_report
+from hf_sslre.audit.folder import REPORT
+from hf_sslre.audit.labels import Audit, write_audit
 from hf_sslre.audit.summary import scored_rows, summarize_audit
-from hf_sslre.data.writing import write_rows
 from hf_sslre.selection.evidence import Evidence
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -49,11 +48,9 @@ evidence = Evidence(
     vectors=vectors / np.linalg.norm(vectors, axis=1, keepdims=True),
 )
 
-start = time.perf_counter()
+start = time.process_time()
 folder = args.folder
-summary = summarize_audit(rows, evidence, label_free=False)
-with writing_results(folder, SUMMARY, summary) as staging:
-    write_rows(scored_rows(rows, evidence), staging / SCORES)
-    (staging / REPORT).write_bytes(render_report(rows, evidence, summary, "synthetic", folder).encode())
+scored = list(scored_rows(rows, evidence))
+write_audit(folder, Audit(scored, summarize_audit(scored, evidence, label_free=False)), evidence, "synthetic")
 size = (folder / REPORT).stat().st_size / 1e6
-print(f"{args.rows:,} rows: {time.perf_counter() - start:.1f} s; the report has {size:.1f} MB")
+print(f"{args.rows:,} rows: {time.process_time() - start:.1f} s of CPU time; the report has {size:.1f} MB")

@@ -20,7 +20,7 @@ def main(argv: list[str] | None = None) -> None:
         print(f"{row['noise_score']:.2f}  {row['relation']} -> {row['suggested']}  {row['text']}")
 
     # A flagged row loses its label, and training still learns from its text.
-    corrected = [row | {"relation": None} if row["flagged"] else row for row in audited]
+    corrected = [row | {"relation": None, "votes": []} if row["flagged"] else row for row in audited]
     args = SSLRETrainingArguments(options.output)
     trainer = SSLRETrainer(options.encoder, args, train_dataset=corrected)
     trainer.train()

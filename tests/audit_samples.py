@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from hf_sslre.audit.folder import REPORT, SCORES, SUMMARY, writing_results
-from hf_sslre.audit.report.page import render_report
+from hf_sslre.audit.labels import Audit, write_audit
 from hf_sslre.audit.summary import scored_rows, summarize_audit
 from hf_sslre.data.rows import labels_of
-from hf_sslre.data.writing import write_rows
 from hf_sslre.selection.evidence import Evidence
 
 
@@ -39,7 +37,7 @@ def rows_with_outliers():
     return rows + [make_row(f"Q{i}", middle * 3, f"Z{i}", "Other", odd=True) for i, middle in enumerate(strange)]
 
 
-def make_evidence(rows, corrections, too_small=()):
+def make_evidence(rows, corrections, too_small=(), **by_source):
     """`corrections` maps (row index, label) to the label suggested in its place. Earlier ones score worse."""
     entries = [(index, label) for index, row in enumerate(rows) for label in labels_of(row)]
     labels = sorted({label for _, label in entries} | set(corrections.values()))
@@ -48,7 +46,7 @@ def make_evidence(rows, corrections, too_small=()):
     noise_score = np.array([scores.get(entry, 0.1) for entry in entries], dtype=np.float32)
     vectors = np.random.default_rng(0).standard_normal((count, 128), dtype=np.float32)
     neighbours = np.arange(count)[:, None] + np.arange(1, 6)
-    return Evidence(
+    evidence = Evidence(
         labels=labels,
         negative_label="NA" if "NA" in labels else None,
         row=np.array([index for index, _ in entries]),
@@ -64,13 +62,13 @@ def make_evidence(rows, corrections, too_small=()):
         vectors=vectors / np.linalg.norm(vectors, axis=1, keepdims=True),
         too_small=list(too_small),
     )
+    vars(evidence).update(by_source)
+    return evidence
 
 
-def store_audit(folder, rows, evidence):
-    summary = summarize_audit(rows, evidence, label_free=False)
-    with writing_results(folder, SUMMARY, summary) as staging:
-        write_rows(scored_rows(rows, evidence), staging / SCORES)
-        (staging / REPORT).write_bytes(render_report(rows, evidence, summary, "rows.jsonl", folder).encode())
+def store_audit(folder, rows, evidence, **options):
+    scored = list(scored_rows(rows, evidence))
+    write_audit(folder, Audit(scored, summarize_audit(scored, evidence, False)), evidence, "rows.jsonl", **options)
     return folder
 
 

@@ -5,9 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from audit_samples import make_row
 
 from hf_sslre.cli.main import main
 from hf_sslre.data.reading import read_rows
+from hf_sslre.data.writing import write_rows
+from hf_sslre.review.decisions import fingerprint
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format1" / "audit"
 GIVEN = {
@@ -80,14 +83,14 @@ def test_several_files_of_decisions_are_merged_unless_they_conflict(audit, capsy
     assert (result[1], result[8]) == ("lives_in", "owns")
     edit(second, decisions=[KEEP])
     assert main(["clean", str(audit), "--decisions", str(first), "--decisions", str(second)]) == 1
-    assert f"{second}: decision 1: field 'row': 1 already has another decision, in {first}" in capsys.readouterr().err
+    assert f"{first}: decision 1 says 'lives_in', but {second}: decision 1 says 'born_in'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("file", "changes", "message"),
     [
         ("summary.json", {"format_version": 2}, "summary.json has format version 2"),
-        ("decisions.json", {"format_version": 2}, "decisions.json has format version 2"),
+        ("decisions.json", {"format_version": 3}, "decisions.json has format version 3"),
         ("decisions.json", {"fingerprint": "0"}, "made for other rows"),
         ("decisions.json", {"decisions": None}, "field 'decisions'"),
         ("decisions.json", {"decisions": [3]}, "decision 1: expected an object"),
@@ -111,6 +114,49 @@ def test_decisions_never_land_on_reordered_rows(audit, capsys):
     scores.write_text("\n".join(scores.read_text().splitlines()[::-1]))
     assert main(["clean", str(audit), "--decisions", str(audit / "decisions.json")]) == 1
     assert "reordered" in capsys.readouterr().err
+
+
+def rewrite(audit, changes):
+    """`changes` are by row number."""
+    rows = [json.loads(line) for line in (audit / "scores.jsonl").read_text().splitlines()]
+    rows = [row | changes.get(row["source"], {}) for row in rows]
+    write_rows(rows, audit / "scores.jsonl", overwrite=True)
+    return rows
+
+
+def test_decided_rows_are_marked_as_checked(audit):
+    rows = clean(audit, "--decisions", audit / "decisions.json", "--flagged", "relabel")
+    assert [source for source, row in rows.items() if row.get("checked")] == [1, 2, 3]
+
+
+def test_a_refused_suggestion_is_not_added_by_the_flags(audit):
+    rewrite(audit, {3: {"suggested": ["owns", "NA"]}})
+    edit(audit / "decisions.json", decisions=[KEEP | {"row": 3}])
+    assert relations(clean(audit, "--decisions", audit / "decisions.json", "--flagged", "relabel"))[3] == GIVEN[3]
+
+
+def test_no_former_label_is_lost_and_votes_bring_none_back(audit):
+    votes = [{"source": "rule", "label": "born_in"}]
+    rewrite(audit, {2: {"original_relation": "owns", "votes": votes}})
+    row = clean(audit)[2]
+    assert (row["original_relation"], row["earlier_relations"]) == ("born_in", ["owns"])
+    assert (row["votes"], row["original_votes"]) == ([], votes)
+
+
+def test_decisions_fit_an_audit_that_kept_two_spellings_apart(audit):
+    rows = rewrite(audit, {8: {"relation": "BORN IN", "suggested": "BORN IN"}})
+    edit(
+        audit / "decisions.json",
+        fingerprint=fingerprint(rows),
+        decisions=[{"row": 8, "label": "BORN IN", "action": "drop"}],
+    )
+    assert set(clean(audit, "--decisions", audit / "decisions.json")) == set(range(1, 8))
+
+
+def test_answers_on_other_rows_are_refused(audit, capsys):
+    write_rows([make_row("Zed", " met ", "Yan", "NA")], audit / "checked.jsonl")
+    assert main(["clean", str(audit), "--decisions", str(audit / "checked.jsonl")]) == 1
+    assert "checked.jsonl: row 1 was made for other rows" in capsys.readouterr().err
 
 
 def test_a_folder_that_is_no_audit(tmp_path, capsys):

@@ -1,9 +1,10 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from audit_samples import SMALL_ROWS, rows_with_outliers, small_evidence
+from audit_samples import SMALL_ROWS, make_evidence, rows_with_outliers, small_evidence
 from datasets import Dataset
 from sklearn.metrics import roc_auc_score
 
@@ -13,7 +14,7 @@ from hf_sslre.cli.main import main
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.writing import write_rows
 
-JUDGE = "hf_sslre.training.judging.judge_labels"
+JUDGE = "hf_sslre.audit.judging.judge_labels"
 
 
 @pytest.fixture
@@ -92,6 +93,80 @@ def test_a_users_column_named_like_ours_comes_back(given_evidence, tmp_path):
     assert [row["flagged"] for row in clean_rows(tmp_path)] == ["mine"] * 8
 
 
+@pytest.fixture
+def judged(monkeypatch, tmp_path):
+    """Works in a folder with rows.jsonl, and flags nothing. Holds the options of the last judging."""
+    seen = {}
+    monkeypatch.setattr(JUDGE, lambda rows, **options: seen.update(options) or make_evidence(rows, {}))
+    monkeypatch.chdir(tmp_path)
+    write_rows(rows_with_outliers(), "rows.jsonl")
+    return seen
+
+
+def audit(options):
+    return main(["audit", "rows.jsonl", *options.split()])
+
+
+def answer(folder, lines):
+    """A reviewer who finds every works_for wrong, and deletes the last lines."""
+    rows = list(read_rows(f"{folder}/review.jsonl"))
+    corrected = [row | {"relation": row["relation"].replace("works_for", "lives_in")} for row in rows[:lines]]
+    write_rows(corrected, f"{folder}/review.jsonl", overwrite=True)
+    return {row["row"] for row in corrected}
+
+
+def test_two_rounds_of_review(judged, capsys):
+    assert audit("--output one --review 30") == 0
+    scored = list(read_rows("one/scores.jsonl"))
+    assert [row["text"] == scored[row["row"]]["text"] for row in read_rows("one/review.jsonl")] == [True] * 30
+    assert json.loads(Path("one/summary.json").read_text())["estimated_noise"] is None
+    first = answer("one", 25)
+    assert audit("--output two --review 30 --checked one/review.jsonl") == 0
+    assert not first & answer("two", 30)
+    assert audit("--output three --checked one/review.jsonl --checked two/review.jsonl") == 0
+    earlier, summary = (json.loads(Path(name, "summary.json").read_text()) for name in ("two", "three"))
+    wide, narrow = earlier["estimated_noise"], summary["estimated_noise"]
+    assert set(narrow) == {"rate", "low", "high"}
+    assert narrow["low"] < 0.32 < narrow["high"]
+    assert narrow["high"] - narrow["low"] < wide["high"] - wide["low"]
+    assert summary["estimated_noise_by_relation"]["works_for"]["rate"] == pytest.approx(1)
+    assert "from a checked sample of 55" in capsys.readouterr().out
+    assert list(audit_labels("rows.jsonl", checked="one/review.jsonl")["checked"]).count(True) == 25
+
+
+def test_a_new_audit_never_takes_a_reviewers_work(judged, capsys):
+    assert audit("--output out --review 10") == 0
+    assert audit("--output out --overwrite --review 10 --checked out/review.jsonl") == 1  # Confirmed as it is.
+    assert audit("--output out --overwrite --checked out/review.jsonl") == 0
+    assert {file.name for file in Path("out").iterdir()} == {
+        "review.jsonl",
+        "report.html",
+        "scores.jsonl",
+        "summary.json",
+    }
+    assert audit("--output edited --review 10") == 0
+    answer("edited", 9)
+    assert audit("--output edited --overwrite --review 10") == 1
+    assert "review.jsonl would be replaced" in capsys.readouterr().err
+    assert audit("--output edited --overwrite") == 0
+    assert len(list(read_rows("edited/review.jsonl"))) == 9
+
+
+def test_training_settings_reach_the_judge(judged):
+    assert audit("--output out --schema semeval --neighbours 7 --seed 3 --encoding utf-8") == 0
+    assert (judged["descriptions"], judged["args"].neighbours, judged["args"].seed) == ("semeval", 7, 3)
+    audit_labels("rows.jsonl", neighbours=5, encoding="utf-8", sources=["mine"])
+    assert (judged["neighbours"], judged["sources"], "encoding" in judged) == (5, ["mine"], False)
+    with pytest.raises(SSLREError, match="'neigbours' is neither"):
+        audit_labels("rows.jsonl", neigbours=5)
+
+
+def test_the_report_numbers_rows_as_the_file_does(judged):
+    Path("rows.jsonl").write_text('{"text": "no entities"}\n'.join(Path("rows.jsonl").read_text().splitlines(True)[:3]))
+    assert audit("--output out --skip-invalid") == 0
+    assert re.findall(r'"file_row":(\d+)', Path("out/report.html").read_text()) == ["1", "3", "5"]
+
+
 def test_label_free_audit_then_clean(tmp_path, capsys):
     pytest.importorskip("pyod")
     rows = rows_with_outliers()
@@ -123,6 +198,8 @@ def test_label_free_scores_ignore_the_labels(tiny_encoder):
         ("--detector lof", "--detector applies only with --label-free"),
         ("--label-free --flag-share 10", "between 0 and 1"),
         ("--label-free --model m", "neither a model nor descriptions"),
+        ("--label-free --num-train-epochs 2", "num_train_epochs does not apply"),
+        ("--review 0", "a review needs a number of rows"),
         ("--model m --encoder e", "one or the other"),
     ],
 )

@@ -1,7 +1,8 @@
 import numpy as np
 from audit_samples import SMALL_ROWS, make_evidence, small_evidence
 
-from hf_sslre.audit.summary import fingerprint, format_summary, scored_rows, summarize_audit
+from hf_sslre.audit.summary import format_summary, scored_rows, summarize_audit
+from hf_sslre.review.decisions import fingerprint
 
 
 def test_verdicts_on_single_several_and_no_labels():
@@ -22,7 +23,9 @@ def test_summary_by_hand():
     assert summary["per_relation"]["owns"]["noise_rate"] is None
     assert summary["confusions"][0] == {"given": "born_in", "suggested": "NA", "rows": 2}
     text = format_summary(summary)
-    assert "an estimated 50.0%" in text
+    assert summary["estimated_noise"] is None
+    assert "Flagged 3 of 6 rows.\nFlags miss" in text
+    assert "estimate" not in text
     assert text.count("owns") == 1
 
 
@@ -30,6 +33,24 @@ def test_no_estimate_when_nothing_can_be_judged():
     summary = summarize_audit(SMALL_ROWS[:2], make_evidence(SMALL_ROWS[:2], {}, ["born_in"]), label_free=False)
     assert summary["noise_rate"] is None
     assert "No relation has enough rows" in format_summary(summary)
+
+
+def test_weights_and_voters_are_stored_and_printed():
+    voters = {
+        "small": {"votes": 2, "accuracy": 1.0, "labels": {}},
+        "big": {"votes": 1200, "accuracy": 0.31, "labels": {}},
+    }
+    summary = summarize_audit(SMALL_ROWS, make_evidence(SMALL_ROWS, {}, weights={"words": 0.5}, voters=voters), False)
+    assert (summary["weights"], summary["voters"]) == ({"words": 0.5}, voters)
+    assert "big 1,200 31% small 2 100% Weights of the evidence: words 0.50." in " ".join(
+        format_summary(summary).split()
+    )
+
+
+def test_a_row_with_only_votes_shows_the_label_that_was_judged():
+    voted = [SMALL_ROWS[0] | {"relation": None, "votes": [{"source": "rule", "label": "born_in"}]}]
+    (row,) = scored_rows(voted, make_evidence(SMALL_ROWS[:1], {}))
+    assert row["relation"] == row["suggested"] == "born_in"
 
 
 def test_the_fingerprint_follows_order_and_labels_only():

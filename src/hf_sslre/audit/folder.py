@@ -7,13 +7,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.data.reading.sources import load_object
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath, atomic_files, check_replaceable, claim_folder
+from hf_sslre.review.decisions import load_versioned
 
 FORMAT_VERSION = 1
 SCORES, SUMMARY, REPORT = "scores.jsonl", "summary.json", "report.html"
-_KEY_OF_MANIFEST = {SUMMARY: "fingerprint", "study.json": "all_pairs"}
+# By manifest: a key that marks it as ours, and the files that version 0.3.0 wrote without checksums.
+_MANIFESTS = {SUMMARY: ("fingerprint", [SCORES, REPORT]), "study.json": ("all_pairs", ["study.md", "roc.png"])}
 
 
 @contextmanager
@@ -25,31 +26,25 @@ def claim_results(path: StrPath, overwrite: bool, manifest: str, names: Collecti
 
 
 @contextmanager
-def writing_results(folder: Path, manifest: str, content: dict[str, Any]) -> Iterator[Path]:
+def writing_results(
+    folder: Path, manifest: str, content: dict[str, Any], outdated: Collection[str] = ()
+) -> Iterator[Path]:
     """Yield a place for the files. The manifest comes last, so a folder that has one is complete."""
-    with atomic_files(folder, manifest, _written_earlier(folder / manifest)) as staging:
+    with atomic_files(folder, manifest, _written_earlier(folder / manifest), outdated) as staging:
         yield staging
         checksums = {file.name: _checksum(file) for file in sorted(staging.iterdir())}
         stored = {"format_version": FORMAT_VERSION, **content, "files": checksums}
         (staging / manifest).write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
 
 
-def load_versioned(path: StrPath) -> dict[str, Any]:
-    stored = load_object(path)
-    version = stored.get("format_version")
-    if not isinstance(version, int):
-        raise SSLREError(f"{path}: field 'format_version' is missing, so this file did not come from an audit")
-    if version > FORMAT_VERSION:
-        raise SSLREError(f"{path} has format version {version} and this hf_sslre reads {FORMAT_VERSION}: upgrade it")
-    return stored
-
-
 def _written_earlier(manifest: Path) -> Callable[[Path], bool]:
-    """A file that was edited since is the user's. Version 0.3.0 stored no checksums."""
+    """A file that was edited since is the user's."""
+    key, unlisted = _MANIFESTS[manifest.name]
     with suppress(SSLREError):
-        if _KEY_OF_MANIFEST[manifest.name] in (stored := load_versioned(manifest)):
-            checksums = stored.get("files")
-            return lambda file: file == manifest or not checksums or checksums.get(file.name) == _checksum(file)
+        if key in (stored := load_versioned(manifest, FORMAT_VERSION)):
+            if not isinstance(checksums := stored.get("files"), dict):
+                return lambda file: file == manifest or file.name in unlisted
+            return lambda file: file == manifest or (file.is_file() and checksums.get(file.name) == _checksum(file))
     return lambda file: False
 
 

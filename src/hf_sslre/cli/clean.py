@@ -8,7 +8,9 @@ from hf_sslre.data.writing import write_rows
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("audit", metavar="AUDIT", help="the folder that `hf-sslre audit` wrote")
-    parser.add_argument("--decisions", action="append", default=[], metavar="FILE", help="from the report; repeatable")
+    parser.add_argument(
+        "--decisions", action="append", default=[], metavar="FILE", help="the report's, or checked rows; repeatable"
+    )
     parser.add_argument(
         "--flagged",
         choices=("relabel", "unlabel", "drop", "keep"),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from hf_sslre.data.rows import FieldError, Row, brief, labels_of
+from hf_sslre.data.rows import DEFAULT_NEGATIVE_LABEL, FieldError, Row, brief, labels_of
 
 DESIGN_COLUMNS = ("sampling_probability", "checked_before")
 
@@ -45,6 +45,11 @@ def relation_from(labels: Iterable[str], negative_label: str | None) -> str | li
     distinct = [label for label in dict.fromkeys(labels) if label]
     kept = [label for label in distinct if label != negative_label] or distinct
     return kept if len(kept) > 1 else next(iter(kept), None)
+
+
+def label_choices(labels: Iterable[str], negative_label: str | None) -> list[str]:
+    """What a reviewer may answer. "No relation" is always among it, and comes first."""
+    return list(dict.fromkeys([negative_label or DEFAULT_NEGATIVE_LABEL, *filter(None, labels)]))
 
 
 def relabelled(row: Row, relation: str | list[str] | None) -> Row:

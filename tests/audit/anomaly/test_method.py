@@ -61,6 +61,7 @@ def test_parts_when_the_tail_comes_first_or_spans_nest():
         "tail": "Ada",
         "between": "founded",
         "span": "Ada founded Acme Labs",
+        "sentence": row["text"],
     }
     row["t"] = {"name": "Acme", "pos": [17, 21]}
     assert (text_parts(row)["between"], text_parts(row)["span"]) == ("", "Acme Labs")

@@ -46,6 +46,7 @@ def judge_rows(
     for chunk, _, found in nearest(vectors, NEIGHBOURS):
         neighbours[chunk] = np.where(found < 0, -1, first_entry[found])
     given = np.array([ids[label] for _, label in entries])
+    noise_score[[bool(rows[index].get("checked")) for index, _ in entries]] = 0
     absent = ("vote", "probability", "entailment", "stated", "label_odds")
     return Evidence(
         labels=list(ids),

@@ -30,7 +30,8 @@ ROWS_PER_DIMENSION = 10  # With fewer, chance correlations win.
 def text_parts(row: Row) -> dict[str, str]:
     (start, first_end), (second_start, end) = sorted([row["h"]["pos"], row["t"]["pos"]])
     between, span = row["text"][first_end:second_start].strip(), row["text"][start : max(first_end, end)]
-    return {"head": row["h"]["name"], "tail": row["t"]["name"], "between": between, "span": span}
+    head, tail = row["h"]["name"], row["t"]["name"]
+    return {"head": head, "tail": tail, "between": between, "span": span, "sentence": row["text"]}
 
 
 def sample_to_fit(count: int, limit: int) -> np.ndarray:
@@ -85,7 +86,7 @@ class Representer:
 
     def _embed(self, encoder: str, part: str) -> np.ndarray:
         texts: dict[str, int] = {}
-        positions = [texts.setdefault(text_parts(row).get(part, row["text"]), len(texts)) for row in self.rows]
+        positions = [texts.setdefault(text_parts(row)[part], len(texts)) for row in self.rows]
 
         def encode() -> np.ndarray:
             logger.info("Encoding %s distinct %s texts with %s", f"{len(texts):,}", part, encoder)

@@ -2,12 +2,19 @@
 
 const byId = (id) => document.getElementById(id);
 const content = JSON.parse(byId("content").textContent);
-const { summary, labels, entries } = content;
-const labelIds = new Map(labels.map((label, id) => [label, id]));
+const { summary, labels } = content;
+
+// By `row`, the line in scores.jsonl. A suspect is a row with its evidence.
+const rows = new Map(content.rows.map((row) => [row.row, { ...row, text: content.texts[row.text] }]));
+const suspects = content.suspects.map((suspect, rank) => Object.assign(rows.get(suspect.row), suspect, { rank }));
 
 const count = (number) => number.toLocaleString("en");
 const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
-const labelName = (id) => labels[id] || "(no label)";
+const interval = ({ low, high }) => `${percent(low)} to ${percent(high)}`;
+const asList = (relation) => [relation ?? []].flat();
+const sameLabels = (first, second) => first.length === second.length && first.every((label) => second.includes(label));
+const rowName = (row) => (row.file_row === null ? "added" : `#${row.file_row}`);
+const hasSuggestion = (row) => Boolean(row.suggested?.length) && row.flagged && !sameLabels(row.suggested, row.given);
 
 // Strings among the children become text nodes, never markup.
 function element(tag, properties, ...children) {
@@ -16,25 +23,72 @@ function element(tag, properties, ...children) {
   return node;
 }
 
-const relationIds = labels.map((_, id) => id).filter((id) => labels[id] && labels[id] !== summary.negative_label);
-const colours = labels.map(() => "#98a1b0");
-relationIds.forEach((id, turn) => {
-  colours[id] = `oklch(${[0.62, 0.75, 0.53][turn % 3]} 0.15 ${(255 + 137.5 * turn) % 360})`;
-});
+// The second click of a double click would land on whatever took the button's place.
+const onSingleClick = (action) => (event) => event.detail > 1 || action(event);
+const button = (action, ...children) => element("button", { type: "button", onclick: onSingleClick(action) }, ...children);
 
-// A long label may wrap after a slash, and before a bracket.
-function labelNode(id) {
-  const dot = element("i", { className: "dot", style: `background: ${colours[id]}` });
-  const words = labelName(id).split(/(?<=\/)|(?=\()/).flatMap((word) => [word, element("wbr")]);
-  return element("span", {}, dot, ...words);
+const relations = labels.filter((label) => label !== summary.negative_label);
+const colours = new Map(
+  relations.map((label, turn) => [label, `oklch(${[0.62, 0.75, 0.53][turn % 3]} 0.15 ${(255 + 137.5 * turn) % 360})`]),
+);
+const colourOf = (label) => colours.get(label) ?? "#98a1b0";
+
+// <bdi> keeps a right-to-left label from reordering its neighbours. A long one may wrap after a slash.
+function labelNode(label) {
+  const dot = element("i", { className: "dot", style: `background: ${colourOf(label)}` });
+  const words = label.split(/(?<=\/)|(?=\()/).flatMap((word) => [word, element("wbr")]);
+  return element("span", { className: "label" }, dot, element("bdi", {}, ...words));
 }
 
-function sentenceNode(entry) {
-  const pieces = entry.pieces.map(([text, role]) => (role ? element("mark", { className: role }, text) : text));
+const labelNodes = (given) => (given.length ? given.flatMap((label) => [" ", labelNode(label)]).slice(1) : ["(no label)"]);
+
+// Offsets count code points, as Array.from does. A string's own indices count an emoji twice.
+function sentenceNode({ text, h, t }) {
+  if (!text) return element("div", { className: "sentence muted" }, "This report does not hold the row's text.");
+  const characters = Array.from(text);
+  const edges = [...new Set([0, ...h, ...t, characters.length])].sort((first, second) => first - second);
+  const pieces = edges.slice(1).map((end, place) => {
+    const covers = ([from, to]) => from <= edges[place] && edges[place] < to;
+    const [piece, role] = [characters.slice(edges[place], end).join(""), (covers(h) ? "h" : "") + (covers(t) ? "t" : "")];
+    return role ? element("mark", { className: role }, piece) : piece;
+  });
   return element("div", { className: "sentence" }, ...pieces);
 }
 
-function entryNodes(entry) {
-  const note = ` · #${entry.row}${entry.flagged ? " · flagged" : ""}`;
-  return [sentenceNode(entry), element("div", { className: "muted" }, labelNode(entry.label), note)];
+function rowNodes(row) {
+  const note = ` · ${rowName(row)}${row.flagged ? " · flagged" : ""}`;
+  return [sentenceNode(row), element("div", { className: "muted" }, ...labelNodes(row.given), note)];
+}
+
+const REASONS = new Map([
+  ["neighbours", "similar rows favour another label"],
+  ["classifier", "the classifier favours another label"],
+  ["words", "the wording favours another label"],
+  ["types", "the entity types favour another label"],
+  ["entailment", "the descriptions favour another label"],
+  ["votes", "the votes favour another label"],
+]);
+
+function reasonFor(row) {
+  if (row.checked) return ["checked by a person"];
+  if (summary.label_free) return [`more unusual than ${Math.floor(100 * row.score)}% of rows`];
+  if (!row.flagged) return ["not flagged"];
+  const [source, , against] = row.evidence[0] ?? [];
+  const reason = against > 0 ? (REASONS.get(source) ?? `“${source}” favours another label`) : "the evidence as a whole";
+  return ["flagged: ", reason, ...(row.given.length > 1 ? [" (on ", element("bdi", {}, row.worst), ")"] : [])];
+}
+
+function reasonNode(row) {
+  if (!row.evidence) return element("div", { className: "note" }, rowName(row));
+  const support = row.evidence.map(([source, probability, against]) => {
+    const side = against > 0 ? "against it" : against < 0 ? "for it" : "no weight";
+    return `${source} ${probability === null ? "" : `${percent(probability)} `}(${side})`;
+  });
+  return element(
+    "details",
+    {},
+    element("summary", {}, `${rowName(row)} · `, ...reasonFor(row)),
+    element("p", {}, ...(support.length ? ["Support for ", element("bdi", {}, row.worst), `: ${support.join(", ")}.`] : [])),
+    element("ol", { ariaLabel: "Nearest rows" }, ...row.neighbours.map((other) => element("li", {}, ...rowNodes(rows.get(other))))),
+  );
 }

@@ -4,8 +4,8 @@ const MAP_MARGIN = 8;
 const POINTER_REACH = 10;
 
 const canvas = byId("map");
-const listedEntries = new Set(suspects.map((suspect) => suspect.entry));
-const points = content.map.map(([position, x, y]) => ({ entry: entries[position], listed: listedEntries.has(position), x, y }));
+const points = content.map.map(([number, x, y]) => ({ row: rows.get(number), x, y }));
+const isListed = (point) => point?.row.rank !== undefined && point.row.file_row !== null;
 
 function pixelOf(point) {
   return [
@@ -23,33 +23,33 @@ function drawMap() {
   pen.lineWidth = 0.6;
   pen.globalAlpha = 0.8;
   for (const point of points) {
-    pen.fillStyle = colours[point.entry.label];
+    pen.fillStyle = colourOf(point.row.given[0]);
     pen.beginPath();
     pen.arc(...point.pixel, points.length > 1500 ? 2.2 : 2.8, 0, 2 * Math.PI);
     pen.fill();
-    if (point.entry.flagged) pen.stroke();
+    if (point.row.flagged) pen.stroke();
   }
 }
 
 function pointAt(event) {
   const distance = ({ pixel: [x, y] }) => Math.hypot(x - event.offsetX, y - event.offsetY);
-  const nearest = points.reduce((best, point) => (distance(point) <= distance(best) ? point : best));
-  return distance(nearest) <= POINTER_REACH ? nearest : null;
+  const nearest = points.reduce((best, point) => (distance(point) <= distance(best) ? point : best), points[0]);
+  return nearest && distance(nearest) <= POINTER_REACH ? nearest : null;
 }
 
 canvas.onpointermove = (event) => {
   const [point, tooltip] = [pointAt(event), byId("tooltip")];
   tooltip.hidden = !point;
-  canvas.style.cursor = point?.listed ? "pointer" : "";
+  canvas.style.cursor = isListed(point) ? "pointer" : "";
   if (!point) return;
-  tooltip.replaceChildren(...entryNodes(point.entry));
+  tooltip.replaceChildren(...rowNodes(point.row));
   tooltip.style.left = `${Math.max(0, Math.min(event.offsetX, canvas.clientWidth - tooltip.offsetWidth + 16))}px`;
   tooltip.style.top = `${canvas.offsetTop + event.offsetY + 16}px`;
 };
 canvas.onpointerleave = () => (byId("tooltip").hidden = true);
 canvas.onclick = (event) => {
   const point = pointAt(event);
-  if (point?.listed) jumpTo({ search: `#${point.entry.row}`, status: "all" });
+  if (isListed(point)) jumpTo({ search: rowName(point.row), status: "all" });
 };
 
 const sampleNote = points.length < content.total ? `a sample of ${count(points.length)}; ` : "";

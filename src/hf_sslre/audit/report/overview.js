@@ -1,18 +1,22 @@
 // The headline and the charts. A click on a bar filters the table.
 
 const CONFUSIONS_SHOWN = 200;
+const VOTERS_SHOWN = 200;
 
 function showHeadline() {
   const strong = (text) => element("strong", {}, text);
   const flagged = `${count(summary.flagged_rows)} of ${count(summary.judged_rows)}`;
-  let headline = ["Too few rows to judge"];
-  let explanation = "No relation has enough rows, so nothing is flagged.";
-  if (summary.label_free) {
+  const estimate = summary.estimated_noise;
+  const nextStep = "Flags miss consistent mistakes, so they do not tell how many labels are wrong. To find out, answer the review queue.";
+  let [headline, explanation] = [["Too few rows to judge"], "No relation has enough rows, so nothing is flagged."];
+  if (estimate) {
+    headline = ["About ", strong(percent(estimate.rate, 1)), " of the rows were mislabelled"];
+    explanation = `95% interval ${interval(estimate)}, from a checked sample of ${count(summary.sampled_rows)}. ${flagged} rows are flagged.`;
+  } else if (summary.label_free) {
     headline = ["The ", strong(count(summary.flagged_rows)), " most unusual rows"];
     explanation = `${flagged} rows are flagged. That share was chosen, and is no estimate of the noise.`;
-  } else if (summary.noise_rate !== null) {
-    headline = ["About ", strong(percent(summary.noise_rate, 1)), " of the labels look wrong"];
-    explanation = `${flagged} rows are flagged. Click any bar to review its rows.`;
+  } else if (summary.judged_rows) {
+    [headline, explanation] = [[strong(count(summary.flagged_rows)), ` of ${count(summary.judged_rows)} rows are flagged`], nextStep];
   }
   document.title = byId("source").textContent = ["Label audit", content.title].filter(Boolean).join(" · ");
   document.body.classList.toggle("label-free", summary.label_free);
@@ -20,7 +24,8 @@ function showHeadline() {
   byId("explanation").textContent = explanation;
   const counts = [
     ["rows", summary.rows, "All rows of the file"],
-    ["relations", relationIds.filter((id) => Object.hasOwn(summary.per_relation, labels[id])).length, "Without the negative label"],
+    ["relations", relations.filter((label) => Object.hasOwn(summary.per_relation, label)).length, "Without the negative label"],
+    ["checked", summary.checked_rows, "Rows that a person has checked"],
     ["duplicates", summary.duplicate_rows, "Rows with the same text, entities and labels as an earlier one"],
     ["conflicts", summary.conflicts, "Entity pairs with more than one label in the same sentence"],
     ["unlabelled", summary.unlabelled_rows, "Rows without a label"],
@@ -30,33 +35,59 @@ function showHeadline() {
   }
 }
 
-function barNode(name, share, figures, filters) {
-  const fill = element("i", { className: "flagged", style: `width: ${percent(share, 1)}` });
-  const parts = [element("span", { className: "name" }, ...name), element("span", { className: "track" }, fill)];
-  return element("button", { onclick: () => jumpTo(filters) }, ...parts, ...figures);
+// Without `filters`, the bar is no button.
+function barNode(name, share, figure, note, filters, fill = "flagged") {
+  return element(
+    filters ? "button" : "div",
+    { className: "bar", onclick: filters && (() => jumpTo(filters)) },
+    element("span", { className: "name" }, ...name),
+    element("span", { className: "track" }, element("i", { className: fill, style: `width: ${percent(share, 1)}` })),
+    element("b", {}, figure),
+    element("span", { className: "muted" }, note),
+  );
 }
 
 function showRelations() {
   const judged = Object.entries(summary.per_relation).filter(([, entry]) => entry.noise_rate !== null);
-  for (const [label, entry] of judged.sort(([, first], [, second]) => second.noise_rate - first.noise_rate)) {
-    const given = labelIds.get(label);
-    const figures = [
-      element("b", {}, percent(entry.noise_rate)),
-      element("span", { className: "muted" }, `${count(entry.flagged)} of ${count(entry.rows)}`),
-    ];
+  for (const [given, entry] of judged.sort(([, first], [, second]) => second.noise_rate - first.noise_rate)) {
     const filters = { given, status: entry.flagged ? "flagged" : "all" };
-    byId("relations").append(barNode([labelNode(given)], entry.noise_rate, figures, filters));
+    const note = `${count(entry.flagged)} of ${count(entry.rows)}`;
+    byId("relations").append(barNode(labelNodes(given ? [given] : []), entry.noise_rate, percent(entry.noise_rate), note, filters));
   }
-  if (summary.too_small.length) byId("too-small").textContent = `Too small to judge: ${summary.too_small.join(", ")}`;
+  if (summary.too_small.length) byId("too-small").append("Too small to judge: ", ...labelNodes(summary.too_small));
+}
+
+function showEstimates() {
+  const kinds = [["By relation", summary.estimated_noise_by_relation, labelNode], ["By source", summary.estimated_noise_by_source, (name) => element("bdi", {}, name)]];
+  for (const [heading, estimates, nameNode] of kinds) {
+    const worstFirst = Object.entries(estimates).sort(([, first], [, second]) => second.rate - first.rate);
+    const bars = worstFirst.map(([name, it]) => barNode([nameNode(name)], it.rate, percent(it.rate), interval(it)));
+    if (bars.length) byId("estimates").append(element("h3", {}, heading), ...bars);
+  }
+  byId("estimates-card").hidden = !byId("estimates").children.length;
+}
+
+function showSources() {
+  const voters = Object.entries(summary.voters).sort(([, first], [, second]) => second.votes - first.votes);
+  const weights = Object.entries(summary.weights).sort(([, first], [, second]) => second - first);
+  const bar = (name, ...figures) => barNode([element("bdi", {}, name)], ...figures, undefined, "reliable");
+  if (weights.length) byId("sources").append(element("h3", {}, "Evidence, by its weight on this file"));
+  for (const [name, weight] of weights) byId("sources").append(bar(name, Math.max(weight, 0) / (weights[0][1] || 1), weight.toFixed(2), ""));
+  if (voters.length) byId("sources").append(element("h3", {}, "Voters, by the share of their votes that the audit believes"));
+  for (const [name, voter] of voters.slice(0, VOTERS_SHOWN)) {
+    const title = Object.entries(voter.labels ?? {}).map(([label, it]) => `${label}: ${percent(it.accuracy)} of ${count(it.votes)}`).join("\n");
+    byId("sources").append(Object.assign(bar(name, voter.accuracy, percent(voter.accuracy), `${count(voter.votes)} votes`), { title }));
+  }
+  const rest = voters.length - VOTERS_SHOWN;
+  if (rest > 0) byId("sources").append(element("p", { className: "note" }, `${count(rest)} smaller ones are in summary.json.`));
+  byId("sources-card").hidden = !byId("sources").children.length;
 }
 
 function showConfusions() {
   const all = summary.confusions;
-  for (const confusion of all.slice(0, CONFUSIONS_SHOWN)) {
-    const [given, suggested] = [labelIds.get(confusion.given), labelIds.get(confusion.suggested)];
+  for (const { given, suggested, rows: times } of all.slice(0, CONFUSIONS_SHOWN)) {
     const name = [labelNode(given), element("span", { className: "muted" }, " → "), labelNode(suggested)];
-    const figures = [element("b", {}, count(confusion.rows))];
-    byId("confusions").append(barNode(name, confusion.rows / all[0].rows, figures, { given, suggested }));
+    byId("confusions").append(barNode(name, times / all[0].rows, count(times), "", { given, suggested }));
   }
   const rest = all.length - CONFUSIONS_SHOWN;
   const note = rest > 0 ? `${count(rest)} rarer ones are in summary.json.` : all.length ? "" : "No correction is suggested.";
@@ -77,5 +108,7 @@ function showHistogram() {
 
 showHeadline();
 showRelations();
+showEstimates();
+showSources();
 showConfusions();
 showHistogram();

@@ -5,115 +5,165 @@ import hashlib
 import json
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
-from itertools import pairwise
 from pathlib import Path
 from string import Template
 from typing import Any
 
 import numpy as np
 
-from hf_sslre.audit.folder import FORMAT_VERSION
-from hf_sslre.data.rows import Row
+from hf_sslre.data.rows import Row, labels_of
+from hf_sslre.review import decisions
+from hf_sslre.review.labels import DESIGN_COLUMNS, label_choices
 from hf_sslre.selection.evidence import Evidence
 
 LISTED = 5_000
 LISTED_OF_EACH_LABEL = 10
 MAPPED = 3_000
+TEXT_CHARACTERS = 20_000_000  # No text is cut. If texts are long, fewer rows go in.
 LANDMARKS = 600
 BINS = 20
-PIECE_CHARACTERS = 400
-_ASSETS = ("page.html", "style.css", "common.js", "decisions.js", "suspects.js", "overview.js", "map.js")
+_SCRIPTS = ("common", "decisions", "picker", "queue", "suspects", "keys", "overview", "map")
 
 
-def render_report(rows: Sequence[Row], evidence: Evidence, summary: dict[str, Any], title: str, folder: Path) -> str:
-    """The user's text reaches the page only as JSON, and the scripts write it only as text."""
+def render_report(
+    rows: Sequence[Row],
+    evidence: Evidence,
+    summary: dict[str, Any],
+    queue: Sequence[Row],
+    title: str,
+    folder: Path,
+    file_rows: Sequence[int | None] | None = None,
+) -> str:
+    """The user's text reaches the page only as JSON, and the scripts write it only as text.
+
+    Args:
+        rows: With their scores.
+        queue: The rows to review.
+        file_rows: Each row's number in the user's file. None for a checked row that was added.
+    """
     audit = folder.name if folder.is_absolute() else str(folder)  # The report is passed on; the user's paths are not.
-    command = shlex.join(["hf-sslre", "clean", audit, "--decisions", "decisions.json", "--output", "cleaned.jsonl"])
-    header = {"formatVersion": FORMAT_VERSION, "title": title, "command": command, "summary": summary}
-    content = header | report_content(rows, evidence)
-    page, style, *scripts = (files("hf_sslre.audit.report").joinpath(name).read_text("utf-8") for name in _ASSETS)
-    script = "\n".join(scripts)
-    return Template(page).substitute(
-        style=style,
+    data = title or "train.jsonl"
+    commands = {
+        "audit": ["audit", data, "--checked", "decisions.json", "--output", f"{audit}-checked"],
+        "train": ["train", data, "--checked", "decisions.json", "--output", "model"],
+        "clean": ["clean", audit, "--decisions", "decisions.json", "--output", "cleaned.jsonl"],
+    }
+    content = {
+        "formatVersion": decisions.FORMAT_VERSION,
+        "title": title,
+        "commands": {name: shlex.join(["hf-sslre", *words]) for name, words in commands.items()},
+        "summary": summary,
+        "labels": [label for label in evidence.labels if label],
+        "choices": label_choices(evidence.labels, evidence.negative_label),
+        "queue": [
+            {"row": row["row"] + 1, "given": labels_of(row), "design": {name: row[name] for name in DESIGN_COLUMNS}}
+            for row in queue
+        ],
+        **_rows_shown(rows, evidence, [row["row"] for row in queue], file_rows or range(1, len(rows) + 1)),
+    }
+    assets = files("hf_sslre.audit.report")
+    script = "\n".join(assets.joinpath(f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    return Template(assets.joinpath("page.html").read_text("utf-8")).substitute(
+        style=assets.joinpath("style.css").read_text("utf-8"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         content=json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
     )
 
 
-def report_content(rows: Sequence[Row], evidence: Evidence) -> dict[str, Any]:
-    """Suspects and map points refer to `entries` by position."""
-    listed = _worst(evidence)
-    mapped = np.sort(np.random.default_rng(0).permutation(len(evidence.row))[:MAPPED])
-    neighbours = evidence.neighbours[listed]
-    included = np.unique(np.concatenate([listed, mapped, neighbours[neighbours >= 0]])).tolist()
-    position = {entry: index for index, entry in enumerate(included)}
+def _rows_shown(
+    rows: Sequence[Row], evidence: Evidence, queue: list[int], file_rows: Sequence[int | None]
+) -> dict[str, Any]:
+    """Rows are named by their line in scores.jsonl, from 1, and each stands for its worst entry."""
+    order = np.lexsort((-evidence.noise_score, ~evidence.flagged))
+    worst = order[np.sort(np.unique(evidence.row[order], return_index=True)[1])]  # One entry a row, worst first.
+    entry_of = np.full(len(rows), -1)
+    entry_of[evidence.row[worst]] = worst
+    texts: dict[str, int] = {}
+
+    def neighbours(index: int) -> list[int]:
+        return [int(evidence.row[entry]) for entry in evidence.neighbours[entry_of[index]] if entry >= 0]
+
+    def within_budget(indices: Iterable[int], budget: float, with_neighbours: bool) -> list[int]:
+        taken = []
+        for index in indices:
+            if budget < 0:
+                break
+            taken.append(index)
+            for other in [index, *(neighbours(index) if with_neighbours else ())]:
+                if rows[other]["text"] not in texts:
+                    texts[rows[other]["text"]] = len(texts)
+                    budget -= len(rows[other]["text"])
+        return taken
+
+    within_budget(queue, math.inf, False)
+    listed = within_budget(evidence.row[_listed(worst, evidence)].tolist(), TEXT_CHARACTERS, True)
+    sample = np.random.default_rng(0).permutation(evidence.row[worst])[:MAPPED].tolist()
+    mapped = sorted(within_budget(sample, TEXT_CHARACTERS / 4, False))
+    suspects = sorted(
+        {*listed, *queue}, key=lambda index: (not rows[index]["flagged"], -rows[index]["noise_score"], index)
+    )
+    near = {index: [other for other in neighbours(index) if rows[other]["text"] in texts] for index in suspects}
     bins = np.minimum((evidence.noise_score * BINS).astype(int), BINS - 1)
+    starts = np.searchsorted(evidence.row, np.arange(len(rows) + 1))
     return {
-        "labels": evidence.labels,
-        "total": len(evidence.row),
-        "totalFlagged": int(evidence.flagged.sum()),
-        "entries": [
-            {
-                "row": int(evidence.row[entry]) + 1,
-                "label": int(evidence.given[entry]),
-                "flagged": bool(evidence.flagged[entry]),
-                "pieces": marked_pieces(rows[evidence.row[entry]]),
-            }
-            for entry in included
+        "total": len(worst),
+        "texts": list(texts),
+        "rows": [
+            _row_shown(rows[index], texts) | {"row": index + 1, "file_row": file_rows[index]}
+            for index in sorted({*suspects, *mapped}.union(*near.values()))
         ],
         "suspects": [
             {
-                "entry": position[entry],
-                "suggested": int(evidence.suggested[entry]),
-                "bin": int(bins[entry]),
-                "score": _number(evidence.noise_score[entry]),
-                **{name: _number(getattr(evidence, name)[entry]) for name in ("vote", "probability", "entailment")},
-                "neighbours": [position[other] for other in evidence.neighbours[entry] if other >= 0],
+                "row": index + 1,
+                "score": _number(rows[index]["noise_score"]),
+                "bin": int(bins[entry_of[index]]),
+                "suggested": labels_of({"relation": rows[index]["suggested"]}),
+                "byLabel": [evidence.labels[label] for label in evidence.suggested[starts[index] : starts[index + 1]]],
+                "worst": evidence.labels[evidence.given[entry_of[index]]],
+                "evidence": _evidence_shown(evidence, entry_of[index]),
+                "neighbours": [other + 1 for other in near[index]],
             }
-            for entry in listed
+            for index in suspects
         ],
         "map": [
-            [position[entry], _number(x), _number(y)]
-            for entry, (x, y) in zip(mapped, map_positions(evidence.vectors[mapped]), strict=True)
+            [index + 1, _number(x), _number(y)]
+            for index, (x, y) in zip(mapped, map_positions(evidence.vectors[entry_of[mapped]]), strict=True)
         ],
         "histogram": {
-            "flagged": np.bincount(bins[evidence.flagged], minlength=BINS).tolist(),
-            "trusted": np.bincount(bins[~evidence.flagged], minlength=BINS).tolist(),
+            "flagged": np.bincount(bins[worst[evidence.flagged[worst]]], minlength=BINS).tolist(),
+            "trusted": np.bincount(bins[worst[~evidence.flagged[worst]]], minlength=BINS).tolist(),
         },
     }
 
 
-def marked_pieces(row: Row) -> list[tuple[str, str]]:
-    """The text, cut at the entities' edges, with each piece's role: "h", "t", "ht" or "".
-
-    Pieces rather than offsets, because JavaScript counts an emoji as two characters.
-    """
-    text, edges = row["text"], sorted({0, *row["h"]["pos"], *row["t"]["pos"], len(row["text"])})
-    return [
-        (_shortened(text[start:end]), "".join(side for side in "ht" if start in range(*row[side]["pos"])))
-        for start, end in pairwise(edges)
-    ]
-
-
-def _shortened(piece: str) -> str:
-    half = PIECE_CHARACTERS // 2
-    return piece if len(piece) <= PIECE_CHARACTERS else f"{piece[:half]} […] {piece[-half:]}"
-
-
-def _worst(evidence: Evidence) -> np.ndarray:
-    """Flagged entries first. Each label's worst few are always there, so that a small label is not crowded out."""
-    order = np.lexsort((-evidence.noise_score, ~evidence.flagged))
-    chosen, given = np.arange(len(order)) < LISTED, evidence.given[order]
+def _listed(worst: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """Each label's worst few come first, so that a small label is not crowded out."""
+    few = np.zeros(len(worst), dtype=bool)
     for label in range(len(evidence.labels)):
-        chosen[np.flatnonzero(given == label)[:LISTED_OF_EACH_LABEL]] = True
-    return order[chosen]
+        few[np.flatnonzero(evidence.given[worst] == label)[:LISTED_OF_EACH_LABEL]] = True
+    return np.concatenate([worst[few], worst[:LISTED][~few[:LISTED]]])
+
+
+def _row_shown(row: Row, texts: dict[str, int]) -> dict[str, Any]:
+    marks = {name: True for name in ("flagged", "checked") if row.get(name)}
+    return {"text": texts[row["text"]], "h": row["h"]["pos"], "t": row["t"]["pos"], "given": labels_of(row)} | marks
+
+
+def _evidence_shown(evidence: Evidence, entry: int) -> list[list[Any]]:
+    """Each source's name, its probability for the given label, and its log odds against it. The strongest first."""
+    scores, reasons = getattr(evidence, "scores", {}), getattr(evidence, "reasons", {})
+    shown = [
+        [name, *(_number(values[name][entry]) if name in values else None for values in (scores, reasons))]
+        for name in scores | reasons
+    ]
+    return sorted((it for it in shown if it[1] is not None or it[2]), key=lambda it: -(it[2] or 0))
 
 
 def _number(value: float) -> float | None:
-    return None if math.isnan(value) else round(float(value), 3)
+    return round(float(value), 3) if math.isfinite(value) else None
 
 
 def map_positions(vectors: np.ndarray) -> np.ndarray:

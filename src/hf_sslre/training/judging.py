@@ -1,1 +1,0 @@
-from hf_sslre.audit.judging import judge_labels as judge_labels
