@@ -81,7 +81,7 @@ def run_audit(
 ) -> Audit:
     """`audit_labels`, giving plain rows and the summary."""
     reading = {field.name: settings.pop(field.name) for field in fields(ReadingOptions) if field.name in settings}
-    seed = int(settings["seed"] if "seed" in settings else args.seed if args else 42)
+    seed: Any = settings.get("seed", args.seed if args else 42)
     _check_settings(settings, bool(label_free))
     if label_free and (model is not None or descriptions is not None or sources):
         raise SSLREError("a label-free audit reads no labels, so it takes neither a model nor descriptions nor sources")
