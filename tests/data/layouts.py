@@ -118,6 +118,117 @@ def _gids(text, head, tail, label):
     return "\t".join(["/m/1", "/m/2", *joined, label, f"{text} ###END### \n"])
 
 
+def _spans(text, head, tail, unit=characters, **options):
+    return [unit(text, name, **options) for name in (head, tail)]
+
+
+def _doccano(text, head, tail, label):
+    spans = enumerate(_spans(text, head, tail), start=7)
+    entities = [{"id": n, "label": "X", "start_offset": start, "end_offset": end} for n, (start, end) in spans]
+    return {"text": text, "entities": entities, "relations": [{"id": 1, "from_id": 7, "to_id": 8, "type": label}]}
+
+
+def regions(text, head, tail, kinds=("X", "X")):
+    return [
+        {"id": key, "type": "labels", "value": {"start": start, "end": end, "text": text[start:end], "labels": [kind]}}
+        for key, (start, end), kind in zip("ab", _spans(text, head, tail), kinds, strict=True)
+    ]
+
+
+def _label_studio(text, head, tail, label):
+    arrow = {"type": "relation", "from_id": "b", "to_id": "a", "direction": "left", "labels": [label]}
+    return {"id": 1, "data": {"body": text}, "annotations": [{"result": [*regions(text, head, tail), arrow]}]}
+
+
+def _prodigy(text, head, tail, label):
+    h, t = ({"start": start, "end": end, "token_start": 0, "label": "X"} for start, end in _spans(text, head, tail))
+    relation = {"head": 0, "child": 1, "head_span": h, "child_span": t, "label": label}
+    return {"text": text, "tokens": [{"text": "a"}], "spans": [h, t], "relations": [relation], "answer": "accept"}
+
+
+def _docred(text, head, tail, label):
+    words, second = text.split(), tokens(text, max(head, tail, key=text.index))[0]
+    vertices = [
+        [{"sent_id": int(start >= second), "pos": [start % second, end - second * (start >= second)], "type": "X"}]
+        for start, end in _spans(text, head, tail, tokens)
+    ]
+    return {"sents": [words[:second], words[second:]], "vertexSet": vertices, "labels": [{"h": 0, "t": 1, "r": label}]}
+
+
+def _dygie():
+    sentences, relations = [], []
+    for text, head, tail, label in FACTS:
+        h, t = _spans(text, head, tail, tokens, inclusive=True)
+        relations.append([[*(at + sum(map(len, sentences)) for at in h + t), label]])
+        sentences.append(text.split())
+    ner = [[[*found[:2], "X"], [*found[2:4], "X"]] for (found,) in relations]
+    return {"doc_key": "d", "sentences": sentences, "ner": ner, "relations": relations}
+
+
+def _one_sentence(text, head, tail, label):
+    h, t = _spans(text, head, tail, tokens, inclusive=True)
+    return {"sentence": text.split(), "ner": [[*h, "X"], [*t, "X"]], "relations": [[*h, *t, label]]}
+
+
+def _glirel(text, head, tail, label):
+    h, t = ({"mention": name, "position": tokens(text, name, inclusive=True)} for name in (head, tail))
+    ner = [[*entity["position"], "X", entity["mention"]] for entity in (h, t)]
+    return {"tokenized_text": text.split(), "ner": ner, "relations": [{"head": h, "tail": t, "relation_text": label}]}
+
+
+def _rebel(text, head, tail, label):
+    h, t = (
+        {"uri": f"Q{len(name)}", "surfaceform": name, "boundaries": characters(text, name)} for name in (head, tail)
+    )
+    triple = {"subject": h, "predicate": {"uri": "P1", "surfaceform": label, "boundaries": None}, "object": t}
+    return {"text": text, "entities": [h, t], "triples": [triple]}
+
+
+def _tplinker(text, head, tail, label):
+    spans = dict(zip(("subj_char_span", "obj_char_span"), _spans(text, head, tail), strict=True))
+    entities = [{"text": name, "char_span": characters(text, name), "tok_span": [0, 1]} for name in (head, tail)]
+    relation = {"subject": head, "object": tail, "predicate": label, "subj_tok_span": [0, 1], **spans}
+    return {"text": text, "entity_list": entities, "relation_list": [relation]}
+
+
+def _bigbio(text, head, tail, label):
+    entities = [{"id": n, "type": "X", "text": [n], "offsets": [characters(text, n)]} for n in (head, tail)]
+    passages = [{"text": [text], "offsets": [[0, len(text)]]}]
+    return {
+        "passages": passages,
+        "entities": entities,
+        "relations": [{"type": label, "arg1_id": head, "arg2_id": tail}],
+    }
+
+
+def _wrench(text, head, tail, label):
+    spans = dict(zip(("span1", "span2"), _spans(text, head, tail), strict=True))
+    return head, {
+        "label": label,
+        "data": {"text": text, "entity1": head, "entity2": tail, **spans},
+        "weak_labels": [-1, 3],
+    }
+
+
+def _pubtator(text, head, tail, label):
+    title, abstract = text.split(" ", 1)
+    mentions = ["\t".join(map(str, [len(text), *characters(text, n), n, "X", f"D{len(n)}|D0"])) for n in (head, tail)]
+    lines = [f"{len(text)}|t|{title}", f"{len(text)}|a|{abstract}", *mentions]
+    return "\n".join([*lines, f"{len(text)}\t{label}\tD{len(head)}\tD{len(tail)}\n\n"])
+
+
+def brat(text, head, tail, label):
+    (a, b), (c, d) = _spans(text, head, tail)
+    return f"T1\tX {a} {b}\t{head}\nT2\tX {c} {d}\t{tail}\nA1\tSure T1\nR1\t{label} Arg1:T1 Arg2:T2\t\n"
+
+
+def _hub_fewrel(text, head, tail, label):
+    h, t = (
+        {"text": name.lower(), "type": "Q1", "indices": [list(range(*tokens(text, name)))]} for name in (head, tail)
+    )
+    return {"relation": label, "tokens": text.split(), "head": h, "tail": t}
+
+
 NAMED = [["Sentence", "Entity 1", "Entity 2", "Label"], *FACTS]
 _PADDED = ("<e1> ", " </e1>", "<e2> ", " </e2>")
 _BRACKETS = ("[HEAD]", "[/HEAD]", "[TAIL]", "[/TAIL]")
@@ -142,6 +253,36 @@ LAYOUTS = {
         each(lambda s, h, t, r: {"text": s, "spo_list": [{"subject": h, "predicate": r, "object": t}]})
     ),
     "relation last": json.dumps(dict(each(lambda s, h, t, r: (s, [[h, t, r]]))), indent=1),
+    "doccano": json_lines(each(_doccano)),
+    "label-studio": json.dumps(each(_label_studio)),
+    "prodigy": json_lines(each(_prodigy)),
+    "docred": json.dumps(each(_docred)),
+    "dygie": json_lines([_dygie()]),
+    "dygie, a sentence a record": json_lines(each(_one_sentence)),
+    "glirel": json_lines(each(_glirel)),
+    "rebel": json_lines(each(_rebel)),
+    "tplinker": json.dumps(each(_tplinker)),
+    "bigbio": json_lines(each(_bigbio)),
+    "wrench": json.dumps(dict(each(_wrench))),
+    "pubtator": "".join(each(_pubtator)),
+    "fewrel on the Hub": parquet(each(_hub_fewrel)),
+    "duie": json_lines(
+        each(lambda s, h, t, r: {"text": s, "spo_list": [{"subject": h, "predicate": r, "object": {"@value": t}}]})
+    ),
+    "triples under any key": json_lines(
+        each(lambda s, h, t, r: {"sent": s, "source": "web", "gold": [[h.replace(" ", "_"), r, f'"{t}"@en']]})
+    ),
+    "triples as strings": json_lines(each(lambda s, h, t, r: {"text": s, "tripleset": [f"{h} | {r} | {t}"]})),
+    "lists of columns": json_lines(
+        each(lambda s, h, t, r: {"text": s, "relations": {"head": [h], "tail": [t], "type": [r]}})
+    ),
+    "arguments": json_lines(
+        each(lambda s, h, t, r: {"text": s, "relations": [{"type": r, "args": [{"text": h}, {"text": t}]}]})
+    ),
+    "ids beside names": json_lines(
+        each(lambda s, h, t, r: {"sent": s, "sub": "Q1", "obj": "Q2", "sub_label": h, "obj_label": t, "rel_label": r})
+    ),
+    "records under their ids": json.dumps(dict(enumerate(ROWS))),
     "cotype": json_lines(each(_cotype)),
     "gids": "".join(each(_gids)),
     "deepke": table(

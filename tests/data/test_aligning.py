@@ -13,6 +13,15 @@ from hf_sslre.errors import SSLREError
 KB = [("Ada Quill", "born_in", "Tarford"), ("Ada Quill", "lives_in", "Tarford"), ("Bram", "works_for", "Velora, Inc.")]
 TEXT = "Ada Quill left Tarford. Rain fell on Tarford.\nVelora, Inc. hired Bram.\n"
 HEADER = ["Subject", "Predicate", "Object"]
+IRIS = [[f"<http://example.org/{part.replace(' ', '_').replace(',', '%2C')}>" for part in fact] for fact in KB]
+TURTLE = """# Names may follow the facts.
+@prefix : <http://example.org/> .
+@prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+:Q1 a :Person ; :born_in :Tarford ; :lives_in "Tarford"@en ; :owns [ :in :Nowhere ] .
+:Bram :works_for :Q2 .
+:Q1 rdfs:label "Ada Quill"@en, "Rain"@de .
+:Q2 rdfs:label "Velora, Inc."@de .
+"""
 
 
 def triples(rows):
@@ -28,8 +37,12 @@ def triples(rows):
         json_lines(KB),
         json_lines({"h": {"name": h}, "relation": r, "t": {"name": t}} for h, r, t in KB),
         workbook(facts=[HEADER, *KB]),
+        table([(h.replace(" ", "_") + "_(poet)", r, t.replace(" ", "_")) for h, r, t in KB], delimiter="\t"),
+        table(IRIS, delimiter="\t"),
+        "".join(" ".join(fact) + " .\n" for fact in IRIS),
+        TURTLE,
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_each_fact_gives_a_row_from_any_kind_of_table(save, kb):
     assert triples(align_corpus(save(TEXT), save(kb, "kb"), negative_ratio=0)) == KB
@@ -117,9 +130,41 @@ def test_a_sentence_with_too_many_pairs_is_refused_or_set_aside(tmp_path):
         ("a\tb\n", "kb: expected the columns head, relation and tail"),
         ("a\tb\tc\na\tb\tc\nd\t\tf\n", "kb: row 3: field '2': is missing"),
         ("head,relation,tail\n,b,c\n", r"kb: row 1 \(line 2\): field 'head': has no name"),
-        ("Ada Quill\tTarford\tborn_in\n", "no sentence names both ends of a fact"),
+        ("Ada Quill\tborn_in\tOslo\n", "no sentence names both ends of a fact"),
+        ("Ada Quill\tTarford\tleft\n", "column 3 looks like the relations"),
+        ("left\tAda Quill\tTarford\n", "column 1 looks like the relations"),
+        ("".join(f"a{n}\tb{n}\tr{n % 3}\n" for n in range(30)), "column 3 looks like the relations"),
+        ("<a:a> <a:b> <a:c> .\n<a:a> <a:b> .\n", "kb: not valid N-Triples or Turtle: .*line 2"),
     ],
 )
 def test_faults_in_the_knowledge_base(save, kb, fault):
     with pytest.raises(SSLREError, match=fault):
         list(align_corpus([TEXT], save(kb, "kb")))
+
+
+def test_rdf_gives_ids_and_types(save):
+    first = next(align_corpus([TEXT], save(TURTLE), negative_ratio=0))
+    assert first["h"] == {"name": "Ada Quill", "pos": [0, 9], "id": "http://example.org/Q1", "type": "Person"}
+
+
+@pytest.mark.parametrize("name", ["names.txt", "names.csv"])
+@pytest.mark.parametrize("content", ["/m/1\tAda Quill\n/m/2\tTarford\n", "Ada Quill\t/m/1\nTarford\t/m/2\n"])
+def test_ids_and_names_without_a_header(save, name, content):
+    rows = align_corpus([TEXT], [("/m/1", "born_in", "/m/2")], entities=save(content, name), negative_ratio=0)
+    assert triples(rows) == KB[:1]
+
+
+def test_one_column_of_names_without_a_header(save):
+    rows = align_corpus([TEXT], KB[:1], entities=save("Rain\nOslo\n", "names.csv"), negative_ratio=math.inf)
+    assert ("Rain", "NA", "Tarford") in triples(rows)
+
+
+def test_any_spacing_within_a_name():
+    rows = align_corpus(["So  Ada \u2009Quill  left  Tarford."], KB[:1], negative_ratio=0)
+    assert triples(rows) == [("Ada \u2009Quill", "born_in", "Tarford")]
+
+
+def test_one_sentence_a_line(save):
+    corpus = save("Ada Quill resigns\nTarford wins.\nAda Quill left. Tarford mourns.\n")
+    (found,) = align_corpus(corpus, KB[:1], negative_ratio=0, lines=True)
+    assert found["text"] == "Ada Quill left. Tarford mourns."

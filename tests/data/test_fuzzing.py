@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 
 import pytest
-from data.layouts import FACTS, LAYOUTS, as_bytes, json_lines, table
+from data.layouts import FACTS, LAYOUTS, as_bytes, brat, json_lines, table
 
 from hf_sslre.data.aligning.labelling import align_corpus
 from hf_sslre.data.reading import FORMAT_NAMES, OFFSETS, read_rows
@@ -81,15 +81,24 @@ def test_rows(save, tmp_path, layout):
             "kb",
             json_lines({"h": {"name": h, "aliases": ["Z"]}, "label": r, "t": t, "t_id": t} for h, r, t in TRIPLES),
         ),
+        ("kb", "kb.ttl", '@prefix : <a:/> .\n:Bram a :Person ; :works_for :Q1 .\n:Q1 :label "Velora Labs"@en .\n'),
+        ("entities", "names", "/m/1\tBram\tB\n/m/2\tpoet\tP\n"),
         ("corpus", "corpus", TEXT),
         ("corpus", "corpus", json_lines([{"text": TEXT, "page": 1}] * 2)),
         ("entities", "names.csv", "id,name,type,aliases\n1,Bram,person,B|Br\n"),
         ("entities", "names", json_lines([{"id": 1, "name": "Bram", "aliases": ["B"]}, {"name": "poet"}])),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_alignment_inputs(save, role, name, content):
     rng = random.Random(content)
     for _ in range(ROUNDS):
         inputs = {"corpus": [TEXT], "kb": TRIPLES, role: save(damaged(content, rng), name)}
         assert_sound_or_refused(align_corpus(**inputs, ignore_case=rng.random() < 0.5))
+
+
+def test_brat(save):
+    rng = random.Random(0)
+    for _ in range(ROUNDS):
+        save(damaged(FACTS[0][0], rng) if rng.random() < 0.2 else FACTS[0][0], "a.txt")
+        assert_sound_or_refused(read_rows(save(damaged(brat(*FACTS[0]), rng), "a.ann")))

@@ -80,3 +80,46 @@ def test_negatives_that_pandas_read_as_missing_are_not_lost(save, tmp_path):
             load_relations(lossy)
     assert load_relations(pd.read_csv(path, keep_default_na=False))[2]["relation"] == "NA"
     assert load_relations(pd.read_csv(path).fillna(""))[2]["relation"] is None
+
+
+def test_class_numbers_inside_relations_become_names():
+    text, head, tail, _ = FACTS[0]
+    relation = {"head": datasets.Value("string"), "tail": datasets.Value("string")}
+    relations = datasets.List(relation | {"type": datasets.ClassLabel(names=["x", "born_in"])})
+    features = datasets.Features(text=datasets.Value("string"), relations=relations)
+    given = datasets.Dataset.from_list(
+        [{"text": text, "relations": [{"head": head, "tail": tail, "type": 1}]}], features
+    )
+    assert list(read_rows(given)) == ROWS[:1]
+
+
+def test_a_data_set_in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    splits = load_relations({"train": ROWS, "test": ROWS[:1]})
+    export_dataset(splits, tmp_path / "export")
+    splits.save_to_disk(tmp_path / "saved")
+    for folder in (tmp_path / "export", tmp_path / "saved"):
+        assert load_relations(folder).num_rows == {"train": 2, "test": 1}
+        assert list(read_rows(folder)) == ROWS
+        assert load_relations(f"{folder}:test").to_list() == ROWS[:1]
+
+
+def test_a_data_set_on_the_hub(monkeypatch, tmp_path):
+    def load_dataset(name, subset):
+        if name != "owner/name":
+            raise FileNotFoundError("no such repository")
+        raw = datasets.Dataset.from_dict({"sentence": [tagged(*fact[:3]) for fact in FACTS], "relation": [1, 0]})
+        return {subset or "train": raw.cast_column("relation", datasets.ClassLabel(names=["works_for", "born_in"]))}
+
+    monkeypatch.setattr(datasets, "load_dataset", load_dataset)
+    monkeypatch.chdir(tmp_path)
+    assert load_relations("owner/name")["train"].to_list() == list(read_rows("owner/name:dev", subset="dev")) == ROWS
+    assert declared_labels(load_relations("owner/name", split="train")) == ["works_for", "born_in"]
+    with pytest.raises(SSLREError, match="has no split 'test', only train"):
+        load_relations("owner/name:test")
+    with pytest.raises(SSLREError, match=r"owner/other is no file here, and no data set on the Hub.*no such repo"):
+        load_relations("owner/other")
+    (tmp_path / "data").mkdir()
+    for mistyped in ("data/train", "owner/train.jsonl"):
+        with pytest.raises(SSLREError, match="No such file"):
+            load_relations(mistyped)

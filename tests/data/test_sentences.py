@@ -20,10 +20,13 @@ def test_splitting(text, expected):
     assert [sentence.text for sentence in split_sentences(text)] == expected
 
 
-@given(st.lists(st.sampled_from(["Ab", "é", "😀", ".", "。", "!", " ", "\n", "\r\n", "\n\n", '"', "(", ")", "Dr."])))
-def test_sentences_keep_their_place_and_lose_nothing(pieces):
+@given(
+    st.lists(st.sampled_from(["Ab", "é", "😀", ".", "。", "!", " ", "\n", "\r\n", "\n\n", '"', "(", ")", "Dr."])),
+    st.booleans(),
+)
+def test_sentences_keep_their_place_and_lose_nothing(pieces, lines):
     text = "".join(pieces)
-    sentences = list(split_sentences(text))
+    sentences = list(split_sentences(text, lines=lines))
     assert all(text[sentence.start : sentence.end] == sentence.text for sentence in sentences)
     assert "".join("".join(sentence.text for sentence in sentences).split()) == "".join(text.split())
 

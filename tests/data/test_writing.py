@@ -3,8 +3,9 @@ import json
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
-from data.layouts import ROWS
+from data.layouts import ROWS, row
 
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.writing import output_folder, write_rows
@@ -41,9 +42,45 @@ def test_a_file_may_be_converted_onto_itself(save):
     assert [json.loads(line) for line in path.read_text().splitlines()] == ROWS
 
 
-def test_json_lines_are_not_passed_off_as_a_table(tmp_path):
-    with pytest.raises(SSLREError, match="JSON lines"):
-        write_rows(ROWS, tmp_path / "rows.csv")
+@pytest.mark.parametrize("name", ["rows.csv", "rows.TSV", "rows.csv.gz", "rows.xlsx", "rows.parquet"])
+def test_tables_round_trip(tmp_path, name):
+    votes = [{"source": "kb", "label": "a", "score": 0.5}]
+    rows = [
+        row(
+            ' =Ada, "😀"\r\n\x0bleft @Oslo or @Oslo ',
+            "=Ada",
+            "@Oslo",
+            ["a", "b"],
+            votes=votes,
+            checked=True,
+            note="'=x",
+        ),
+        row("=1+1 is 2", "1+1", "2", votes=[], checked=False, note="-1"),
+        row("007 left", "007", "left", ["NA"], votes=[], checked=False, note="#N/A"),
+    ]
+    rows[0]["h"] |= {"id": "Q1", "type": "person"}
+    assert write_rows(rows, tmp_path / name) == 3
+    assert list(read_rows(tmp_path / name)) == rows
+
+
+def test_formulas_stay_text(tmp_path):
+    rows = [row("=A1 @B2", "=A1", "@B2", "+x", **{"=c": -3})]
+    write_rows(rows, tmp_path / "rows.csv")
+    write_rows(rows, tmp_path / "rows.xlsx")
+    header, cells = (tmp_path / "rows.csv").read_text(encoding="utf-8-sig").splitlines()
+    assert (header[-4:], cells) == (",'=c", "'=A1 @B2,'=A1,0,3,'@B2,4,7,'+x,-3")
+    assert {cell.data_type for line in openpyxl.load_workbook(tmp_path / "rows.xlsx").active for cell in line} == {
+        "s",
+        "n",
+    }
+
+
+def test_what_a_workbook_cannot_hold_is_refused(tmp_path):
+    with pytest.raises(SSLREError, match="row 2: field 'text': is too long for a cell"):
+        write_rows([ROWS[0], row("a b".ljust(40_000, "."), "a", "b")], tmp_path / "rows.xlsx")
+    with pytest.raises(SSLREError, match=r"name a \.jsonl"):
+        write_rows(ROWS, tmp_path / "rows.xls")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_used_folder_is_refused_and_never_emptied(save, tmp_path):

@@ -7,7 +7,7 @@ from hf_sslre.cli import options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("corpus", metavar="CORPUS", help="plain text, or JSON lines or a table with a text column")
-    parser.add_argument("kb", metavar="KB", help="a table of head, relation, tail, and perhaps ids, types and aliases")
+    parser.add_argument("kb", metavar="KB", help="a table of head, relation and tail, or N-Triples or Turtle")
     parser.add_argument(
         "--entities", metavar="FILE", help="more names, one a line, or a table: id, name, aliases, type"
     )
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--skip-invalid", action="store_true", help="write the corpus's unusable texts aside, and go on"
     )
+    options.add_lines_option(parser)
     options.add_seed_option(parser)
     options.add_output_options(parser)
     options.add_table_options(parser.add_argument_group("reading the knowledge base (--encoding: every file)"))
@@ -42,6 +43,7 @@ def run(args: argparse.Namespace) -> None:
         negative_label=args.negative_label,
         ignore_case=args.ignore_case,
         language=args.language,
+        lines=args.lines,
         seed=args.seed,
         text_column=args.text_column,
         columns=dict(args.column),

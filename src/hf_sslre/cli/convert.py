@@ -56,5 +56,5 @@ def _export(args: argparse.Namespace) -> None:
     if args.output is None:
         raise SSLREError("--parquet needs --output DIR")
     if args.drop_duplicates:
-        raise SSLREError("--drop-duplicates writes JSON lines: convert that file with --parquet afterwards")
+        raise SSLREError("--drop-duplicates writes one file: convert that file with --parquet afterwards")
     export_dataset(load_relations(args.file, **options.reading_options(args)), args.output, args.overwrite)

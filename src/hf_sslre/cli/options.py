@@ -10,7 +10,7 @@ from hf_sslre.data.reading import FORMAT_NAMES, OFFSETS
 from hf_sslre.data.writing import is_stream
 from hf_sslre.errors import SSLREError
 
-ROWS_HELP = "a file in any known format, - for standard input, or a standard set such as nyt10m or nyt10m:test"
+ROWS_HELP = "a file in any known format, - for standard input, or a data set such as nyt10m, nyt10m:test or owner/name"
 _OUTPUTS = ("output", "curve", "validation_output")
 # What commands read from the folder of a model or an audit.
 _READ_IN_FOLDERS = ("*config.json", "tokenizer.json", "*.safetensors", "*.onnx", "scores.jsonl", "summary.json")
@@ -20,6 +20,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading files (by default, recognised from the content)")
     group.add_argument("--format", choices=FORMAT_NAMES, type=str.lower, metavar="NAME", help="one of %(choices)s")
     add_table_options(group)
+    group.add_argument("--subset", metavar="NAME", help="the config of a data set on the Hub")
     group.add_argument("--offsets", choices=OFFSETS, metavar="UNIT", help="what offsets count: %(choices)s")
     group.add_argument(
         "--add-negatives", action="store_true", help="where a format lists entities, add their unrelated pairs"
@@ -47,9 +48,10 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
         "columns": dict(args.column),
         "offsets": args.offsets,
         "sheet": args.sheet,
+        "subset": args.subset,
         "encoding": args.encoding,
         "add_negatives": args.add_negatives,
-        "negative_label": args.add_negatives and getattr(args, "negative_label", None),
+        "negative_label": getattr(args, "negative_label", None),
         "skip_invalid": args.skip_invalid,
         "invalid_folder": args.skip_invalid and folder_beside(getattr(args, "output", None)),
     }
@@ -71,6 +73,10 @@ def add_negative_label_option(parser: argparse.ArgumentParser) -> None:
         metavar="LABEL",
         help="the label that means 'no relation' (default: a usual spelling, such as NA, Other or no_relation)",
     )
+
+
+def add_lines_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--lines", action="store_true", help="the text has one sentence a line: split nothing else")
 
 
 def add_seed_option(parser: argparse.ArgumentParser) -> None:

@@ -13,8 +13,8 @@ from datasets import Dataset, DatasetDict, DatasetInfo, Features
 from datasets.fingerprint import generate_random_fingerprint
 
 from hf_sslre.data.reading import ReadingOptions, read_rows
-from hf_sslre.data.reading.builder import load_standard_set
-from hf_sslre.data.reading.catalog import standard_set
+from hf_sslre.data.reading.builder import load_hub_set, load_standard_set
+from hf_sslre.data.reading.catalog import hub_set, standard_set
 from hf_sslre.data.rows import LabelOrder, declared_labels
 from hf_sslre.data.tables import split_tables
 from hf_sslre.errors import SSLREError
@@ -28,9 +28,10 @@ def load_relations(
 
     Args:
         path_or_name: A file, a `Dataset`, a `DataFrame` or a list of dicts, which gives a `Dataset`. Or a standard set
-            ("nyt10", "nyt10m", "wiki20m", "semeval") or a mapping from split to file, which gives a `DatasetDict`.
+            ("nyt10", "nyt10m", "wiki20m", "semeval"), a data set on the Hub ("owner/name") or in a folder, or a mapping
+            from split to file, which gives a `DatasetDict`.
         split: Return only this split of the latter.
-        **options: `format`, `columns`, `offsets`, `encoding`, `sheet`, `add_negatives`, `negative_label`,
+        **options: `format`, `columns`, `offsets`, `encoding`, `sheet`, `subset`, `add_negatives`, `negative_label`,
             `skip_invalid` and `invalid_folder`.
 
     Files are read anew on every call, into an Arrow table in memory. Standard sets are cached on disk.
@@ -38,6 +39,9 @@ def load_relations(
     if named := standard_set(path_or_name, split):
         splits = load_standard_set(named[0], ReadingOptions(**options))
         return splits[named[1]] if named[1] else splits
+    if named := hub_set(path_or_name):
+        split = named[1] or split
+        path_or_name = load_hub_set(named[0], split, options.get("subset"))
     sources = path_or_name if isinstance(path_or_name, Mapping) else {"train": path_or_name}
     if split is not None:
         if split not in sources:

@@ -1,5 +1,6 @@
 """Find known names in text."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 from unicodedata import is_normalized, normalize
@@ -7,9 +8,10 @@ from unicodedata import is_normalized, normalize
 import regex
 from ahocorasick_rs import AhoCorasick, Implementation
 
-from hf_sslre.model.spans_sslre import is_whole_words
+from hf_sslre.model.spans_sslre import is_whole_words, stripped
 
-_LETTER = regex.compile(r"\X")
+_LETTER = regex.compile(r"\s+|\X")
+_ODD_SPACE = re.compile(r"\s\s|[^\S \n\t\xa0]")
 
 
 class NameMatch(NamedTuple):
@@ -33,10 +35,12 @@ class NameFinder:
         )
 
     def find(self, text: str) -> list[NameMatch]:
-        if is_normalized("NFC", text):
+        if is_normalized("NFC", text) and not _ODD_SPACE.search(text):
             return self._find(text)
-        # Accents stored apart from their letters are joined for the search, and the offsets are mapped back.
-        letters = [(letter.start(), normalize("NFC", letter[0])) for letter in _LETTER.finditer(text)]
+        # For the search, accents join their letters and a run of spaces becomes one. The offsets are mapped back.
+        letters = [
+            (each.start(), normalize("NFC", each[0]) if each[0].strip() else " ") for each in _LETTER.finditer(text)
+        ]
         origins = [*(start for start, joined in letters for _ in joined), len(text)]
         found = self._find("".join(joined for _, joined in letters))
         mapped = (NameMatch(origins[start], origins[end], number) for start, end, number in found)
@@ -46,9 +50,9 @@ class NameFinder:
         found = self._automaton.find_matches_as_indexes(_search_form(text, self._ignore_case), overlapping=True)
         matches, reached = [], 0
         for start, minus_end, number in sorted((start, -end, number) for number, start, end in found):
-            if start >= reached and is_whole_words(text, start, -minus_end):
+            if start >= reached and is_whole_words(text, start, -minus_end) and text[start:-minus_end].strip():
                 reached = -minus_end
-                matches.append(NameMatch(start, reached, number))
+                matches.append(NameMatch(*stripped(text, start, reached), number))
         return matches
 
 
@@ -59,5 +63,5 @@ def name_form(name: str, ignore_case: bool) -> str:
 
 def _search_form(text: str, ignore_case: bool) -> str:
     """The text as it is compared. Every character keeps its place, so that offsets hold for the original."""
-    text = text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").replace("’", "'")
+    text = text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").replace("_", " ").replace("’", "'")
     return text.replace("İ", "i").lower() if ignore_case else text

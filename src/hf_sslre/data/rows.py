@@ -18,6 +18,7 @@ from functools import lru_cache
 from typing import Any
 
 from hf_sslre.errors import SSLREError
+from hf_sslre.model.spans_sslre import stripped
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,8 @@ SIDES = ("h", "t")
 DEFAULT_NEGATIVE_LABEL = "NA"
 # In the form of `plain_name`. An earlier name beats a later one.
 LABEL_COLUMNS = (
-    "relation relations label labels rel relationtype relationlabel relationname relationship predicate property class"
+    "relation relations label labels rellabel rel relationtype relationlabel relationname relationship predicate "
+    "property class"
 )
 
 # In the form of `plain_name`. Labels of the second group can also be real classes, so they yield to the first.
@@ -38,6 +40,7 @@ _NEGATIVE_SUFFIX = re.compile(r"[\W_](false|none|no[\W_]?rel(ation)?)$", re.IGNO
 _TWO_CLASSES = {("0", "1"), ("-1", "1"), ("-1", "+1"), ("-", "+"), ("no", "yes"), ("n", "y"), ("f", "t")}
 _BLANKS = {"", "nan", "NaN", "NAN", "<NA>", "NaT"}  # As pandas writes them. NA and None are labels.
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "y"), True) | dict.fromkeys(("false", "0", "no", "n"), False)
+_WHOLE_FLOAT = re.compile(r"^([+-]?\d+)\.0+$")  # pandas writes 1.0 for 1 in a column with a blank.
 # Punctuation inside a label, unless it parts two digits.
 _SEPARATOR = re.compile(r"(?<=[^\W_])(?!(?<=\d)[\W_]+\d)[\s_./:\u2010-\u2015-]+(?=[^\W_])|(?<!\d)\s+|\s+(?!\d)")
 
@@ -45,6 +48,8 @@ MAX_TEXT_CHARACTERS = 100_000
 MAX_PAIRS_IN_TEXT = 10_000
 MAX_NESTING = 32
 MAX_LINE_CHARACTERS = 10_000_000
+# What a spreadsheet would run. In CSV such a cell gets an apostrophe in front, which reading takes off again.
+FORMULA = re.compile(r"(?![+-][\d.]+$)'*[=+@\t\r-]")
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 70
@@ -76,7 +81,7 @@ def plain_name(name: object) -> str:
 
 def label_key(label: str | int) -> str:
     """The form in which spellings of one label agree: `born_in`, `BORN IN` and `born-in`, but not `-1` and `1`."""
-    return _SEPARATOR.sub("", unicodedata.normalize("NFKC", str(label)).strip().casefold())
+    return _SEPARATOR.sub("", _WHOLE_FLOAT.sub(r"\1", unicodedata.normalize("NFKC", str(label)).strip().casefold()))
 
 
 def find_negative_label(labels: Iterable[str], named: str | int | None = None) -> str | None:
@@ -257,10 +262,9 @@ def python_records(rows: Iterable[Any], features: Mapping[str, Any] | None = Non
         rows = (
             dict(zip(batch, cells, strict=True)) for batch in batches for cells in zip(*batch.values(), strict=True)
         )
-    kinds = {name: getattr(kind, "feature", kind) for name, kind in features.items()}
-    classes = {name: kind.names for name, kind in kinds.items() if hasattr(kind, "int2str")}
+    classes = {name: kind for name, kind in features.items() if "ClassLabel" in repr(kind)}
     for row in rows:
-        yield row | {name: _class_name(row[name], names) for name, names in classes.items()} if classes else row
+        yield row | {name: _class_names(row[name], kind) for name, kind in classes.items()} if classes else row
 
 
 def _refuse_lost_negatives(table: Any) -> None:
@@ -303,17 +307,21 @@ def _checked_label(value: Any, field: str) -> str | None:
         return None
     if not isinstance(value, str | int):
         raise FieldError(field, f"expected a label or a list of labels, not {brief(value)}")
-    return label
+    return _WHOLE_FLOAT.sub(r"\1", label) if label[-1] == "0" else label
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _class_name(number: Any, names: list[str]) -> Any:
-    if isinstance(number, list):
-        return [_class_name(item, names) for item in number]
-    return None if number is None or number < 0 else names[number]
+def _class_names(value: Any, kind: Any) -> Any:
+    if isinstance(value, list):
+        return [_class_names(item, getattr(kind, "feature", kind)) for item in value]
+    if isinstance(value, dict) and isinstance(kind, dict):
+        return {key: _class_names(item, kind[key]) for key, item in value.items()}
+    if value is not None and hasattr(kind, "int2str"):
+        return None if value < 0 else kind.names[value]
+    return value
 
 
 def _checked_entity(entity: Any, side: str, text: str) -> dict[str, Any]:
@@ -326,13 +334,14 @@ def _checked_entity(entity: Any, side: str, text: str) -> dict[str, Any]:
     if not 0 <= start < end <= len(text) or text[start:end].isspace():
         raise FieldError(f"{side}.pos", f"[{start}, {end}] covers no word of a text of {len(text)} characters")
     name = text[start:end]
-    if entity.get("name") not in (None, name):
+    if entity.get("name") not in (None, name, name.strip()):
         raise FieldError(
             f"{side}.pos",
             f"characters [{start}, {end}) are {brief(name)}, not {brief(entity['name'])}; "
             "load_relations reads other ways of counting",
         )
-    return {key: value for key, value in entity.items() if value is not None} | {"name": name, "pos": [start, end]}
+    place = {"name": name.strip(), "pos": list(stripped(text, start, end))}
+    return {key: value for key, value in entity.items() if value is not None} | place
 
 
 def check_pair_count(count: int) -> None:

@@ -1,17 +1,93 @@
-"""Gather rows into an Arrow table whose column types fit every row, not just the first ones."""
+"""Rows as tables whose columns fit every row, not just the first ones: in Arrow, and in files for spreadsheets."""
 
+import codecs
+import csv
 import json
+import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate, islice
-from typing import Any
+from itertools import accumulate, chain, islice
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from hf_sslre.data.rows import Row, labels_of
-from hf_sslre.data.writing import to_json
+from hf_sslre.data.rows import FORMULA, FieldError, Row, labels_of
+from hf_sslre.data.writing import Spool, to_json
+from hf_sslre.errors import SSLREError
 
 _BATCH_ROWS = 5_000
 _NO_COMMON_TYPE = (pa.ArrowException, OverflowError, UnicodeError, TypeError)
+_SIDE_COLUMNS = {"h": "head", "t": "tail"}
+_EXCEL_ROWS, _EXCEL_CHARACTERS = 1_048_576, 32_767
+_NOT_IN_XML = re.compile(r"[\0-\x08\x0b-\x1f]")
+
+
+def write_table(rows: Iterable[Mapping[str, Any]], stream: BinaryIO, suffix: str) -> int:
+    """Write Parquet, or a row of cells for each row, which `read_rows` reads back. Returns the row count."""
+    if suffix == ".parquet":
+        import pyarrow.parquet as pq
+
+        table = _table(map(dict, rows))
+        empty = [name for name in _SIDE_COLUMNS if table[name].null_count == len(table)]
+        pq.write_table(table.drop_columns(empty), stream)
+        return len(table)
+    names: dict[str, None] = {}
+    count = 0
+    with Spool() as spool:
+        for row in rows:
+            names |= dict.fromkeys(spool.add(_flat(row)))
+            count += 1
+        grid = chain([list(names)], ([_cell(row.get(name)) for name in names] for row in spool))
+        if suffix == ".xlsx":
+            if count >= _EXCEL_ROWS:
+                raise SSLREError(f"a sheet cannot hold {count:,} rows: name a .csv file")
+            _write_workbook(grid, list(names), stream)
+        else:
+            # Excel takes a file without a byte-order mark for the local code page.
+            text = codecs.getwriter("utf-8-sig")(stream, "backslashreplace")
+            writer = csv.writer(text, delimiter="," if suffix == ".csv" else "\t")
+            writer.writerows([f"'{c}" if type(c) is str and FORMULA.match(c) else c for c in cells] for cells in grid)
+    return count
+
+
+def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
+    if not all(isinstance(row.get(side), Mapping) and "pos" in row[side] for side in _SIDE_COLUMNS):
+        return dict(row)
+    flat = {"text": row["text"]}
+    for side, name in _SIDE_COLUMNS.items():
+        start, end = row[side]["pos"]
+        flat |= {name: row["text"][start:end], f"{name}_start": start, f"{name}_end": end}
+        flat |= {f"{name}_{key}": value for key, value in row[side].items() if key not in ("name", "pos")}
+    flat["relation"] = row.get("relation")
+    others = ((name, value) for name, value in row.items() if name not in ("text", "h", "t", "relation"))
+    return flat | {f"original_{name}" if name in flat else name: value for name, value in others}
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet's numbers are finite, and keep 15 digits."""
+    is_odd_number = abs(value) >= 10**15 if type(value) is int else type(value) is float and not math.isfinite(value)
+    return to_json(value) if is_odd_number or isinstance(value, list | dict) else value
+
+
+def _write_workbook(grid: Iterable[list[Any]], names: list[str], stream: BinaryIO) -> None:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("rows")
+    try:
+        for number, cells in enumerate(grid):
+            for index, value in enumerate(cells):
+                if isinstance(value, str):
+                    value = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
+                    if len(value) > _EXCEL_CHARACTERS:  # openpyxl would cut it short.
+                        fault = FieldError(names[index], "is too long for a cell of a workbook: name a .csv file")
+                        raise SSLREError(f"row {number}: {fault}")
+                    cells[index] = WriteOnlyCell(sheet, value.encode(errors="backslashreplace").decode())
+                    cells[index].data_type = "s"  # Not a formula, whatever it starts with.
+            sheet.append(cells)
+    finally:
+        book.save(stream)  # Also clears openpyxl's temporary file.
 
 
 def split_tables(splits: Mapping[str, Iterable[Row]]) -> dict[str, pa.Table]:

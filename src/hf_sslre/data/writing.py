@@ -27,11 +27,19 @@ to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=_pl
 
 
 def write_rows(rows: Iterable[Mapping[str, Any]], path: StrPath | None, overwrite: bool = False) -> int:
-    """Write JSON lines to a file (compressed if it ends in .gz) or to standard output. Returns the row count."""
-    if path is not None and Path(path).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
-        raise SSLREError(f"{path}: rows are written as JSON lines, so name a .jsonl file")
-    count = 0
+    """Write rows to a file or to standard output, and return their count.
+
+    A name that ends in .csv, .tsv, .xlsx or .parquet gives a table, and any other JSON lines. Add .gz to compress.
+    """
+    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+    if suffix in (".xls", ".ods"):
+        raise SSLREError(f"{path}: name a .jsonl, .csv, .tsv, .xlsx or .parquet file")
     with open_output(path, overwrite) as stream:
+        if suffix in (".csv", ".tsv", ".xlsx", ".parquet"):
+            from hf_sslre.data.tables import write_table
+
+            return write_table(rows, stream, suffix)
+        count = 0
         for row in rows:
             stream.write(json_line(row))
             count += 1
@@ -94,7 +102,7 @@ class Spool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
 
-    def add(self, row: Row) -> Row:
+    def add(self, row: Any) -> Row:
         try:
             self._file.write(json_line(row))
         except OSError as error:

@@ -1,5 +1,6 @@
 """The sentences of a corpus: plain text, or records with a column of text."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -13,15 +14,23 @@ from hf_sslre.data.reading.records import holds_records, read_records
 from hf_sslre.data.reading.sources import Records, Source, usable
 from hf_sslre.data.rows import FieldError, brief
 
+_MAX_BLOCK_LINES = 1_000
+_MAX_WRAPPED_LINES = 8
+_WINDOW = 5_000
+_FINISHED = re.compile(r"""[.!?。！？।؟…][\s"'”’»«“)\]」』）]*$""")
+_TITLE_OR_INITIAL = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|St|Prof)|\s[A-Z])\.\s*$")
 
-def corpus_records(source: Source, text_column: str | None, language: str) -> Records:
+
+def corpus_records(source: Source, text_column: str | None, language: str, lines: bool = False) -> Records:
     """Each document of a table or, from plain text, each sentence."""
     if text_column is None and not holds_records(source):
-        return ((None, sentence) for sentence in split_sentences(source.lines(), language))
+        return ((None, sentence) for sentence in split_sentences(source.lines(), language, lines))
     return read_records(source, lambda names: _text_column(tuple(names), text_column) is not None)
 
 
-def sentences_of(record: Any, text_column: str | None, language: str) -> tuple[list[str], dict[str, Any]]:
+def sentences_of(
+    record: Any, text_column: str | None, language: str, lines: bool = False
+) -> tuple[list[str], dict[str, Any]]:
     """A record's sentences, and the columns that pass through to their rows."""
     if isinstance(record, Sentence):
         return [record.text], {}
@@ -32,19 +41,15 @@ def sentences_of(record: Any, text_column: str | None, language: str) -> tuple[l
     text = "" if is_blank(record[column]) else record[column]
     if not isinstance(text, str):
         raise FieldError(column, f"expected text, not {brief(text)}")
-    return [sentence.text for sentence in split_sentences(text, language)], other_columns(record, column)
+    # A corpus's own `votes` or `checked`, as on a forum, say nothing about labels.
+    others = other_columns(record, column)
+    others = {f"original_{name}" if name in ("votes", "checked") else name: value for name, value in others.items()}
+    return [sentence.text for sentence in split_sentences(text, language, lines)], others
 
 
 @lru_cache(maxsize=64)
 def _text_column(names: tuple[str, ...], chosen: str | None) -> str | None:
     return find_columns(names, {"text": chosen} if chosen else {}).get("text")
-
-
-_MAX_BLOCK_LINES = 1_000
-_MAX_WRAPPED_LINES = 8
-_WINDOW = 5_000
-_FINISHED = re.compile(r"""[.!?。！？।؟…][\s"'”’»«“)\]」』）]*$""")
-_TITLE_OR_INITIAL = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|St|Prof)|\s[A-Z])\.\s*$")
 
 
 class Sentence(NamedTuple):
@@ -55,17 +60,18 @@ class Sentence(NamedTuple):
     end: int
 
 
-def split_sentences(text: str | Iterable[str], language: str = "en") -> Iterator[Sentence]:
+def split_sentences(text: str | Iterable[str], language: str = "en", lines: bool = False) -> Iterator[Sentence]:
     """Split a string, or stream the lines of an open file.
 
     Both one sentence a line and wrapped prose work: a line break ends a sentence, unless the line is unfinished and
-    one of the next few finishes it.
+    one of the next few finishes it. With `lines`, each line is one sentence, whatever it holds.
     """
     offset = 0
-    for block in _blocks(text.splitlines(keepends=True) if isinstance(text, str) else text):
-        for place, sentence in _segments(block, language):
+    given = io.StringIO(text, newline="") if isinstance(text, str) else text
+    for block in given if lines else _blocks(given):
+        for place, sentence in [(0, block)] if lines else _segments(block, language):
             start = offset + place
-            for piece in _unless_wrapped(sentence):
+            for piece in [sentence] if lines else _unless_wrapped(sentence):
                 if trimmed := piece.strip():
                     first = start + len(piece) - len(piece.lstrip())
                     yield Sentence(trimmed, first, first + len(trimmed))

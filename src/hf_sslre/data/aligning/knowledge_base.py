@@ -1,11 +1,13 @@
 """The entities and facts from which distant labels come."""
 
+import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import chain, islice
 from typing import Any
 
+from hf_sslre.data.aligning.rdf import is_rdf, local_name, rdf_records
 from hf_sslre.data.names import name_form
 from hf_sslre.data.reading.fields import (
     Columns,
@@ -27,6 +29,12 @@ from hf_sslre.data.reading.records import Input, holds_records, open_input, read
 from hf_sslre.data.reading.sources import Records, Source, place, usable
 from hf_sslre.data.rows import FieldError, brief, labels_of
 from hf_sslre.errors import SSLREError
+
+_BY_POSITION = {"head": "1", "relation": "2", "tail": "3"}
+_IRI = re.compile(r"<(\S+)>|(https?://\S+)")
+_DISAMBIGUATED = re.compile(r"(.+)_\([^()]+\)")  # As in Wikipedia's titles.
+_ID = re.compile(r"\S*[\d/:_]\S*")
+_SAMPLE_TRIPLES = 1_000
 
 
 class KnowledgeBase:
@@ -63,9 +71,6 @@ class KnowledgeBase:
         return sorted({label for labels in self._label_sets for label in labels})
 
 
-_BY_POSITION = {"head": "1", "relation": "2", "tail": "3"}
-
-
 def add_entities(kb: KnowledgeBase, entities: Input, encoding: str | None) -> set[str]:
     """Add a table with `name` and perhaps `id`, `type` and `aliases`, or plain names. Returns the entities' keys."""
     keys = set()
@@ -85,13 +90,22 @@ def add_triples(
     chosen: Mapping[str, str],
     encoding: str | None,
     sheet: str | None,
+    language: str = "en",
 ) -> None:
     """A head or tail that is among the `named` keys refers to that entity, and is not itself a name."""
-    read = partial(read_records, is_header=partial(_is_triple_header, chosen=chosen), sheet=sheet)
+
+    def read(source: Source) -> Records:
+        if is_rdf(source):
+            return rdf_records(source, language, named)
+        return read_records(source, partial(_is_triple_header, chosen=chosen), sheet)
+
     with open_input(triples, encoding, read) as given:
         records = ((line, _by_position(record)) for line, record in given)
-        first = list(islice(records, 100))
-        columns = _triple_columns(Sample([record for _, record in first], {}).names, chosen) if first else {}
+        first = list(islice(records, _SAMPLE_TRIPLES))
+        sample = Sample([record for _, record in first], {})
+        columns = _triple_columns(sample.names, chosen) if first else {}
+        if columns is _BY_POSITION:
+            _check_order([[str(record.get(n, "")).strip() for record in sample.objects] for n in "123"], named)
         heads, tails = EntityColumns(columns, "head"), EntityColumns(columns, "tail")
         for number, (line, record) in enumerate(chain(first, records), start=1):
             try:
@@ -103,7 +117,7 @@ def add_triples(
             except SSLREError as error:
                 raise SSLREError(f"{place(number, line)}: {error}") from None
             for label in labels:
-                kb.add_fact(head, label, tail)
+                kb.add_fact(head, _unwrapped(label), tail)
         if not kb.facts:
             raise SSLREError("holds no triples")
 
@@ -134,22 +148,82 @@ def _triple_columns(names: list[str], chosen: Mapping[str, str]) -> Columns:
     return columns
 
 
+def _check_order(columns: list[list[str]], named: set[str]) -> None:
+    """Refuse three columns without a header if the first or the last looks more like relations than the middle."""
+
+    def share(cells: list[str], test: Callable[[str], object]) -> float:
+        return sum(bool(test(cell)) for cell in cells) / len(cells)
+
+    def is_name(cell: str) -> bool:
+        return cell in named or (cell[:1].isupper() and not cell.isupper() and not re.fullmatch(r"P\d+", cell))
+
+    middle = columns[1]
+    for number, labels, others in ((3, columns[2], columns[0]), (1, columns[0], columns[2])):
+        entities, distinct, between = set(others), len(set(labels)), len(set(middle))
+        if (
+            (number == 3 and between > max(4 * distinct, 0.3 * len(middle), 20))
+            or (share(middle, entities.__contains__) > 0.3 and share(labels, entities.__contains__) == 0)
+            or (
+                distinct <= between
+                and min(share(middle, is_name), share(others, is_name)) > 0.7
+                and share(labels, lambda cell: is_name(cell) or cell[:1].isdigit()) < 0.3
+            )
+        ):
+            head, tail = (1, 2) if number == 3 else (2, 3)
+            raise SSLREError(
+                f"without a header the order is head, relation, tail, but column {number} looks like the relations "
+                f"({brief(labels[0])}): add a header, or give --column head={head} --column tail={tail} "
+                f"--column relation={number}"
+            )
+
+
 def _entity_records(source: Source) -> Records:
-    if holds_records(source):
-        return read_records(source, lambda names: "name" in entity_parts(names))
-    return ((number, line.strip()) for number, line in enumerate(source.lines(), start=1) if line.strip())
+    """Without a header, a table holds names alone, or an id beside each, or a name and its type."""
+    if not holds_records(source) and "\t" not in source.head.strip().partition("\n")[0]:
+        yield from ((number, line.strip()) for number, line in enumerate(source.lines(), start=1) if line.strip())
+        return
+    records = read_records(source, lambda names: "name" in entity_parts(names))
+    first = list(islice(records, _SAMPLE_TRIPLES))
+    sample = Sample([record for _, record in first], {})
+    roles = ["name"]
+    if sample.names[:2] == ["1", "2"]:
+        one, two = ([str(record.get(name, "")).strip() for record in sample.objects] for name in "12")
+        ids = [sum(bool(_ID.fullmatch(cell)) for cell in cells) / len(cells) for cells in (one, two)]
+        if max(ids) >= 0.5:
+            roles = ["id", "name"] if ids[0] >= ids[1] else ["name", "id"]
+        elif len(set(two)) < len(set(one)):
+            roles = ["name", "type"]
+        else:
+            raise SSLREError(f"cannot tell what {listed((one[0], two[0]))} are: add a header, such as id and name")
+    for line, record in chain(first, records):
+        if isinstance(record, dict) and sample.names[0] == "1":
+            cells = list(record.values())
+            record = dict(zip(roles, cells, strict=False)) | {"aliases": cells[2:] if "id" in roles else []}
+        yield line, record
+
+
+def _unwrapped(name: str) -> str:
+    """Tables made from RDF keep its IRIs."""
+    iri = _IRI.fullmatch(name) if name[:1] in "<h" else None
+    return local_name(iri[1] or iri[2]) if iri else name
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    name = _unwrapped(name)
+    bare = _DISAMBIGUATED.fullmatch(name) if name[-1:] == ")" else None
+    return (name, bare[1]) if bare else (name,)
 
 
 def _add(kb: KnowledgeBase, mention: Mention, named: frozenset[str] | set[str] = frozenset()) -> str:
     name, details = mention.name and mention.name.strip(), mention.details
     if name and not details and name not in named:
-        return kb.add_entity(name, (name,))
+        return kb.add_entity(name, _spellings(name))
     given_id = name_in(details.get("id"), "id")
     if given_id is None and name in named:
         given_id, name = name, None
     if name is None and given_id not in named:
         raise FieldError(mention.column, "has no name" if given_id is None else f"{brief(given_id)} has no name")
-    names = [name] if name else []
+    names = list(_spellings(name)) if name else []
     if "aliases" in details:
         names += _aliases(details["aliases"])
     return kb.add_entity(given_id or name or "", names, name_in(details.get("type"), "type"))

@@ -53,6 +53,7 @@ def align_corpus(
     negative_label: str | None = None,
     ignore_case: bool = False,
     language: str = "en",
+    lines: bool = False,
     seed: int = 0,
     text_column: str | None = None,
     columns: Mapping[str, str] | None = None,
@@ -65,22 +66,24 @@ def align_corpus(
 
     Args:
         corpus: A file of plain text or of records with a text column, or any iterable of strings or dicts.
-        kb: A table of triples (see `columns` and `sheet`), or any iterable of (head, relation, tail) or of dicts.
+        kb: A table of triples (see `columns` and `sheet`), N-Triples or Turtle, or any iterable of (head, relation,
+            tail) or of dicts.
         entities: Further names, or a table that gives each id its `name`, `aliases` and `type`.
         negative_ratio: How many pairs that the KB does not know to keep for each labelled row; `inf` keeps all.
+        lines: The text has one sentence a line.
     """
     if not negative_ratio >= 0:
         raise SSLREError(f"the negative ratio must be 0 or more, not {negative_ratio}")
     negative_label = negative_label or DEFAULT_NEGATIVE_LABEL
-    read = partial(corpus_records, text_column=text_column, language=language)
+    read = partial(corpus_records, text_column=text_column, language=language, lines=lines)
     known = KnowledgeBase(ignore_case)
     named = set() if entities is None else add_entities(known, entities, encoding)
-    add_triples(known, kb, named, columns or {}, encoding, sheet)
+    add_triples(known, kb, named, columns or {}, encoding, sheet, language)
     del named
     counts = Counter(dict.fromkeys(known.labels, 0))
     name = str(corpus) if isinstance(corpus, str | os.PathLike) else "corpus"
     with open_input(corpus, encoding, read) as records, InvalidRows(name, skip_invalid, invalid_folder) as invalid:
-        candidates = _candidates(records, known, invalid, text_column, language)
+        candidates = _candidates(records, known, invalid, text_column, language, lines)
         for candidate in _with_sampled_negatives(candidates, negative_ratio, random.Random(seed)):
             label = candidate.label or negative_label
             counts[label] += 1
@@ -94,14 +97,14 @@ def align_corpus(
 
 
 def _candidates(
-    records: Records, kb: KnowledgeBase, invalid: InvalidRows, text_column: str | None, language: str
+    records: Records, kb: KnowledgeBase, invalid: InvalidRows, text_column: str | None, language: str, lines: bool
 ) -> Iterator[_Candidate]:
     finder = NameFinder(kb.entities_named, kb.ignore_case)
     keys_of_name = tuple(kb.entities_named.values())  # The garbage collector would walk a list again and again.
     progress = tqdm(records, desc="Aligning", unit=" texts", disable=None, leave=False)
     for number, (line, record) in enumerate(progress, start=1):
         try:
-            sentences, other_columns = sentences_of(record, text_column, language)
+            sentences, other_columns = sentences_of(record, text_column, language, lines)
         except SSLREError as error:
             invalid.add(place(number, line), error, record)
             continue

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import datasets
@@ -16,7 +17,7 @@ from hf_sslre.data.tables import split_tables
 from hf_sslre.errors import SSLREError
 
 # The cache is keyed on this and never on the code: raise it whenever the same file would give other rows.
-_VERSION = datasets.Version("1.0.0")
+_VERSION = datasets.Version("1.1.0")
 
 
 @dataclass
@@ -70,6 +71,26 @@ def load_standard_set(name: str, options: ReadingOptions) -> datasets.DatasetDic
     builder = Relations(config_name=name, options=options)
     builder.download_and_prepare()
     return builder.as_dataset()
+
+
+def load_hub_set(name: str, split: str | None, subset: str | None) -> dict[str, datasets.Dataset]:
+    """The raw splits, or just the one named, of a data set on the Hub or in a folder."""
+    try:
+        if any(Path(name, file).is_file() for file in ("state.json", "dataset_dict.json")):
+            loaded = datasets.load_from_disk(name)
+        else:
+            loaded = datasets.load_dataset(name, subset)
+    except Exception as error:  # The Hub, the network and each file type have errors of their own.
+        fault = "is no folder of a data set" if Path(name).is_dir() else "is no file here, and no data set on the Hub"
+        reason = " ".join(str(error.__cause__ or error).split())[:300]
+        advice = " (--subset names a config)" if "config" in reason.lower() else ""
+        raise SSLREError(f"{name} {fault} that can be opened: {reason}{advice}") from error
+    splits = {str(key): rows for key, rows in loaded.items()} if isinstance(loaded, dict) else {"train": loaded}
+    if split is not None and split not in splits:
+        raise SSLREError(
+            f"{name} has no split {split!r}, only {', '.join(splits)}: name one, as in {name}:{min(splits)}"
+        )
+    return splits if split is None else {split: splits[split]}
 
 
 def _download(dl_manager: datasets.DownloadManager, url: str) -> str:

@@ -1,5 +1,7 @@
-"""The standard data sets that can be read by name."""
+"""Data sets that can be read by name: the standard ones, and those on the Hub."""
 
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +10,8 @@ from hf_sslre.errors import SSLREError
 PUBLIC_BASE_URL = "https://thunlp.oss-cn-qingdao.aliyuncs.com/opennre/benchmark"
 MIRROR_VARIABLE = "HF_SSLRE_MIRROR"
 _FILE_SUFFIXES = {"train": "train", "validation": "val", "test": "test"}
+_HUB_NAME = re.compile(r"(([\w-][\w.-]*)/[\w.-]+)(?::(\w+))?")
+_FILE_NAME = re.compile(r"\.([a-z]{2,7}|bz2)$", re.IGNORECASE)
 
 _RIEDEL = """@inproceedings{riedel2010modeling,
   title = {Modeling Relations and Their Mentions without Labeled Text},
@@ -59,3 +63,18 @@ def standard_set(source: object, split: str | None = None) -> tuple[str, str | N
     if split is not None and split not in STANDARD_SETS[name].splits:
         raise SSLREError(f"{name} has no split {split!r}, only {', '.join(STANDARD_SETS[name].splits)}")
     return name, split
+
+
+def hub_set(source: object) -> tuple[str, str | None] | None:
+    """The name and split of a data set on the Hub, as in "owner/name:test", or in a folder that `datasets` opens.
+
+    What looks like a mistyped path is not looked for on the Hub: a name with an extension, or inside a folder here.
+    """
+    if not isinstance(source, str | os.PathLike):
+        return None
+    given = os.fspath(source)
+    for folder, split in ((given, None), given.rpartition(":")[::2]):
+        if folder and os.path.isdir(folder):  # noqa: PTH112
+            return None if any(Path(folder).rglob("*.ann")) else (folder, split)
+    named = _HUB_NAME.fullmatch(source) if isinstance(source, str) else None
+    return (named[1], named[3]) if named and not Path(named[2]).exists() and not _FILE_NAME.search(named[1]) else None

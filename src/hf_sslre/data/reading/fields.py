@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
 from hf_sslre.data.reading.placing import Mention
@@ -26,8 +27,10 @@ from hf_sslre.model.spans_sslre import UNSPACED
 # Names are compared without case and punctuation. Within each list, an earlier name beats a later one.
 _ROW_COLUMNS = {
     "text": "text sentence senttext sent sentences context sentencetext passage content",
-    "tokens": "token tokens words",
+    "tokens": "token tokens words tokenizedtext",
     "relation": LABEL_COLUMNS,
+    "votes": "votes",
+    "checked": "checked",
 }
 _SIDE_PREFIXES = (
     "h/t head/tail headentity/tailentity subj/obj subject/object subjectentity/objectentity sub/obj e1/e2 "
@@ -35,14 +38,15 @@ _SIDE_PREFIXES = (
 )
 SIDE_NAMES = [tuple(pair.split("/")) for pair in _SIDE_PREFIXES.split()]
 ENTITY_PARTS = {
-    "name": "name text word mention entity",
-    "pos": "pos span position offsets charspan tokspan tokenspan",
-    "start": "start begin offset startchar charstart startidx startindex startpos startoffset starttoken",
-    "end": "end endchar charend endidx endindex endpos endoffset endtoken",
-    "id": "id qid mid",
-    "type": "type label ner",
+    "name": "name text word mention entity surfaceform value",
+    "pos": "pos span position offsets charspan tokspan tokenspan boundaries charoffset",
+    "start": "start begin offset startchar charstart startidx startindex startpos startoffset startposition starttoken",
+    "end": "end endchar charend endidx endindex endpos endoffset endposition endtoken",
+    "id": "id qid mid uri",
+    "type": "type label ner entitytype",
     "aliases": "aliases alias",
     "indices": "indices",
+    "mentions": "mentions",
 }
 ROLES = (
     *_ROW_COLUMNS,
@@ -50,6 +54,8 @@ ROLES = (
 )
 _DECIMAL_COMMA = re.compile(r",00?\s*$")
 _SPAN = re.compile(r"[\s\[(]*(\d{1,9})[\s,:;-]+(\d{1,9})[\s\])]*")
+_PIECES = re.compile(r"\s*\d{1,9}[ :-]\d{1,9}(\s*[,;]\s*\d{1,9}[ :-]\d{1,9})+\s*")
+_NUMBERS = re.compile(r"\s*\[[\d\s.,e+-]+\]\s*")
 _LITERAL = re.compile(r"""\s*(\[\s*[\[{('"\]\d]|\{\s*['"])""")
 
 # From a role, such as "text" or "head_start", to the column that holds it.
@@ -60,13 +66,14 @@ def find_column(names: Iterable[str], spellings: str) -> str | None:
     return _first(_by_plain_name(names), spellings)
 
 
-def find_columns(names: Iterable[str], chosen: Mapping[str, str]) -> Columns:
+def find_columns(names: Iterable[str], chosen: Mapping[str, str], sides: Iterable[tuple[str, ...]] = ()) -> Columns:
     """The user's `chosen` columns that exist, and usual names for the other roles. Choosing "" leaves a role empty."""
     names = list(names)
     known = _by_plain_name(names)
     picked = {role: name if name in names else known.get(plain_name(name)) for role, name in chosen.items() if name}
     free = {plain: name for plain, name in known.items() if name not in picked.values()}
-    found = {role: _first(free, spellings) for role, spellings in _ROW_COLUMNS.items()} | _entity_columns(free, chosen)
+    found = {role: _first(free, spellings) for role, spellings in _ROW_COLUMNS.items()}
+    found |= _entity_columns(free, chosen, [*SIDE_NAMES, *sides])
     return {role: name for role, name in (found | dict.fromkeys(chosen) | picked).items() if name is not None}
 
 
@@ -101,10 +108,24 @@ def entity_parts(keys: Iterable[str]) -> dict[str, str]:
     return {part: key for part, spellings in ENTITY_PARTS.items() if (key := _first(known, spellings))}
 
 
-def _entity_columns(known: dict[str, str], chosen: Mapping[str, str]) -> Columns:
+def _entity_columns(known: dict[str, str], chosen: Mapping[str, str], prefixes: list[tuple[str, ...]]) -> Columns:
     """Those of the first pair of prefixes that locates both entities, so that a stray "source" is not a head."""
-    candidates = (_side_columns(known, "head", head) | _side_columns(known, "tail", tail) for head, tail in SIDE_NAMES)
-    return max(candidates, key=lambda found: sum(locates(found | dict(chosen), side) for side in ("head", "tail")))
+    with_starts = tuple(name for name in known if _first(known, ENTITY_PARTS["start"], name) and name)
+    candidates = (
+        _side_columns(known, "head", head) | _side_columns(known, "tail", tail)
+        for head, tail in (*prefixes, *[with_starts] * (len(with_starts) == 2))
+    )
+    found = max(candidates, key=lambda found: _rank(found | dict(chosen)))
+    for side in ("head", "tail"):  # A chosen column, such as GENE, brings its own, such as GENE_START.
+        prefix = re.sub("(?<=.)(name|text|mention)$", "", plain_name(chosen.get(side, "")))
+        if prefix and (own := _side_columns(known, side, prefix)):
+            found = {role: name for role, name in found.items() if not role.startswith(side)} | own
+    return found
+
+
+def _rank(columns: Columns) -> tuple[int, int]:
+    located = sum(locates(columns, side) for side in ("head", "tail"))
+    return located, not located and "head_id" in columns and "tail_id" in columns
 
 
 def _side_columns(known: dict[str, str], side: str, prefix: str) -> Columns:
@@ -152,6 +173,9 @@ def object_in(value: Any, column: str) -> Mapping[str, Any]:
 
 def list_in(value: Any, column: str) -> list[Any]:
     value = structure(value)
+    if isinstance(value, dict) and all(isinstance(cells, list) for cells in value.values()):
+        # `datasets` stores a sequence of objects as an object of lists.
+        return [dict(zip(value, cells, strict=True)) for cells in zip_longest(*value.values())]
     if not isinstance(value, list | tuple):
         raise FieldError(column, "is missing" if value is None else f"expected a list, not {brief(value)}")
     return list(value)
@@ -170,6 +194,16 @@ def text_in(value: Any, column: str) -> tuple[str, list[str] | None]:
 
 def relation_in(value: Any, column: str) -> str | list[str] | None:
     return checked_relation(structure(value), column)
+
+
+def vector_in(value: Any) -> list[float] | None:
+    """Numbers from 0 to 1, one for each class. In a cell they may lack commas, as NumPy prints them."""
+    if isinstance(value, str) and _NUMBERS.fullmatch(value):
+        with suppress(ValueError):
+            value = [float(number) for number in re.findall(r"[^\s,\[\]]+", value)]
+    value = value.tolist() if hasattr(value, "tolist") else value
+    is_vector = isinstance(value, list) and len(value) > 1 and all(type(x) in (int, float, bool) for x in value)
+    return value if is_vector and min(value) >= 0 and max(value) <= 1 else None
 
 
 def name_in(value: Any, column: str) -> str | None:
@@ -207,9 +241,11 @@ def span_in(value: Any, column: str) -> tuple[int | None, int | None]:
 
 
 def entity_in(value: Any, column: str) -> Mention:
-    """An entity given as a name, as [start, end], or as an object with any of name, offsets, id and type."""
+    """An entity given as a name, as [start, end], as [start, end, type], or as an object with any of the parts."""
     if isinstance(value, str) and value[:1].isalnum():
         return Mention(column, value)
+    if isinstance(value, list) and len(value) > 2 and type(value[0]) is type(value[1]) is int is not type(value[2]):
+        return Mention(column, None, value[0], value[1], {"type": value[2]})
     if not isinstance(value, dict):
         parsed = structure(value)
         if isinstance(parsed, list | tuple) and (not isinstance(value, str) or len(parsed) == 2):
@@ -226,10 +262,11 @@ def entity_in(value: Any, column: str) -> Mention:
     return mention
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4_096)
 def _parts(keys: tuple[str, ...], column: str) -> list[tuple[str, str | None, str]]:
     part_of = {key: part for part, key in entity_parts(keys).items()}
-    return [(key, part_of.get(key), f"{column}.{key}") for key in keys]
+    in_order = sorted(keys, key=lambda key: part_of.get(key) != "name")  # The name is handed on to the mentions.
+    return [(key, part_of.get(key), f"{column}.{key}") for key in in_order]
 
 
 def set_part(mention: Mention, part: str, value: Any, column: str) -> None:
@@ -238,7 +275,15 @@ def set_part(mention: Mention, part: str, value: Any, column: str) -> None:
     elif is_blank(value):
         return
     elif part == "pos":
-        mention.column, (mention.start, mention.end) = column, span_in(value, column)
+        mention.column = column
+        if type(value) is list and len(value) == 2 and type(value[0]) is type(value[1]) is int:
+            mention.start, mention.end = value
+            return
+        if isinstance(value, str):
+            value = re.split("[,;]", value) if _PIECES.fullmatch(value) else structure(value)
+        is_nested = isinstance(value, list) and value and all(type(x) is list or _SPAN.fullmatch(str(x)) for x in value)
+        pieces = [span_in(piece, column) for piece in (value if is_nested else [value])]
+        mention.start, mention.end, mention.has_gaps = pieces[0][0], pieces[-1][1], len(pieces) > 1
     elif part == "start":
         mention.column, mention.start = column, offset_in(value, column)
     elif part == "indices":  # The token numbers of each mention.
@@ -246,9 +291,12 @@ def set_part(mention: Mention, part: str, value: Any, column: str) -> None:
             if not (found := [n for item in list_in(numbers, column) if (n := offset_in(item, column)) is not None]):
                 raise FieldError(column, "a mention has no token numbers")
             mention.mentions = (*mention.mentions, Mention(column, mention.name, min(found), max(found) + 1))
+    elif part == "mentions":
+        mention.mentions = [entity_in(each, column) for each in value] if isinstance(value, list) else ()
     elif part == "end":
         mention.end = offset_in(value, column)
     else:
+        value = value.get("@value", value) if isinstance(value, dict) else value
         mention.details[part] = value.strip() if isinstance(value, str) else value
 
 

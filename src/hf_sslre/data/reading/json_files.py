@@ -14,6 +14,7 @@ from hf_sslre.errors import SSLREError
 # Not every bracket starts JSON: a table's first cell may be "[E1] Ada [/E1] ...".
 _START = re.compile(r"""\s*(\{\s*["'}]|\{.*\n\{"|\[\s*([\[{"\]]|$))""")
 _WRAPPERS = {"data", "rows", "records", "examples", "items", "instances", "sentences", "documents", "triples"}
+_RECORD_KEYS = {"annotations", "completions", "vertexSet", "weak_labels", "passages"}  # Of records without a text.
 _CHUNK = 1 << 18
 _LONGEST_ATOM = 64  # A number or an escape that a chunk cuts in two fails this close to the chunk's end.
 _SPACE = re.compile(r"\s*")
@@ -36,7 +37,7 @@ def json_records(source: Source, is_header: HeaderTest) -> Records:
             if start == "[":
                 yield from scanner.items()
             elif is_group:
-                yield from _grouped_records(scanner)
+                yield from _grouped_records(scanner, is_header)
             else:
                 yield from _object_records(scanner.line, scanner.value())
 
@@ -73,12 +74,17 @@ def _starts_with_record(source: Source, is_header: HeaderTest) -> bool:
             return False
         if not isinstance(first, dict) or scanner.peek():
             return True
-        return is_header(first) or not any(isinstance(value, list) for value in first.values())
+        holds_records = any(isinstance(value, list) or _is_record(value, is_header) for value in first.values())
+        return _is_record(first, is_header) or not holds_records
+
+
+def _is_record(value: Any, is_header: HeaderTest) -> bool:
+    return isinstance(value, dict) and (not _RECORD_KEYS.isdisjoint(value) or is_header(value))
 
 
 def _object_records(line: int, record: Any) -> Records:
     """One record, or a whole table by columns, as pandas writes by default."""
-    columns = list(record.values()) if isinstance(record, dict) else []
+    columns = list(record.values()) if isinstance(record, dict) and "ner" not in record else []
     if columns and all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
         yield from ((None, {name: column[key] for name, column in record.items()}) for key in columns[0])
     elif columns and all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
@@ -87,10 +93,14 @@ def _object_records(line: int, record: Any) -> Records:
         yield line, record
 
 
-def _grouped_records(scanner: "JsonScanner") -> Records:
+def _grouped_records(scanner: "JsonScanner", is_header: HeaderTest) -> Records:
+    by_id = False
     for key in scanner.keys():  # noqa: SIM118
         if scanner.peek() != "[":
-            scanner.value()  # Facts about the file, such as its version.
+            line, value = scanner.line, scanner.value()
+            # Records filed under their ids. Anything before them is a fact about the file, such as its version.
+            if by_id := by_id or _is_record(value, is_header):
+                yield line, value | {"id": value.get("id", key)} if isinstance(value, dict) else value
         elif key.casefold() in _WRAPPERS:
             yield from scanner.items()
         else:

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -53,13 +54,18 @@ def read_records(source: Source, is_header: HeaderTest, sheet: str | None = None
         return excel_records(source, is_header, sheet)
     if source.signature.startswith(OLD_EXCEL):
         raise SSLREError("is an old or password-protected Excel file: save it as .xlsx or CSV")
+    if re.match(r"\s*<[?!](xml|doctype)", source.head, re.IGNORECASE):
+        raise SSLREError("hf_sslre does not read XML or HTML: export JSON or a table")
     return json_records(source, is_header) if is_json(source) else delimited_records(source, is_header)
 
 
 class InvalidRows:
     """Stops at the first bad row or, with `skip`, writes each aside with its fault when the block ends well."""
 
-    def __init__(self, name: str, skip: bool, folder: StrPath) -> None:
+    def __init__(
+        self, name: str, skip: bool, folder: StrPath, others_are_valid: Callable[[], bool] = lambda: True
+    ) -> None:
+        self._others_are_valid = others_are_valid
         self._stem = Path(folder, "input" if name == "-" else Path(name).stem)
         self._held = Spool() if skip else None
         self._digest = hashlib.sha256()
@@ -67,7 +73,7 @@ class InvalidRows:
 
     def add(self, place: str, error: SSLREError, record: Any) -> None:
         if self._held is None:
-            raise SSLREError(f"{place}: {error} (--skip-invalid sets such rows aside)")
+            raise SSLREError(f"{place}: {error}" + " (--skip-invalid sets such rows aside)" * self._others_are_valid())
         if isinstance(record, Unreadable | Keyed):
             record = record.content if isinstance(record, Unreadable) else {record.key: record.value}
         self._held.add(entry := {"where": place, "error": str(error), "record": record})

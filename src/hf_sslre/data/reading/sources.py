@@ -91,8 +91,8 @@ def _regular_file(path: StrPath, stack: ExitStack) -> Path:
     return copy
 
 
-# Each record with the line it starts on, where the file has lines.
-Records = Iterator[tuple[int | None, Any]]
+# Each record with the line it starts on, where the file has lines, or with its file in a folder.
+Records = Iterator[tuple[int | str | None, Any]]
 # Whether these column names are the ones the reader is looking for.
 HeaderTest = Callable[[Iterable[str]], bool]
 
@@ -121,7 +121,9 @@ def usable(record: Any) -> Any:
     return record
 
 
-def place(number: int, line: int | None) -> str:
+def place(number: int, line: int | str | None) -> str:
+    if isinstance(line, str):
+        return line
     return f"row {number}" if line in (None, number) else f"row {number} (line {line})"
 
 

@@ -13,12 +13,13 @@ from typing import Any
 from zipfile import ZipFile
 
 from hf_sslre.data.reading.sources import HeaderTest, Records, Source, Unreadable
-from hf_sslre.data.rows import MAX_TEXT_CHARACTERS, brief, python_records
+from hf_sslre.data.rows import FORMULA, MAX_TEXT_CHARACTERS, brief, python_records
 from hf_sslre.errors import SSLREError
 
 Grid = Iterator[tuple[int, Sequence[Any]]]
 HEADER_SEARCH_ROWS = 20
 _DELIMITERS = "\t,;|"
+_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # How a workbook holds a carriage return.
 _MAX_CELL_BYTES = 2**20  # More than the longest text takes in XML.
 
 
@@ -74,7 +75,9 @@ def _is_filled(cell: Any) -> bool:
 
 
 def delimited_records(source: Source, is_header: HeaderTest) -> Records:
-    return grid_records(_grid(source, _dialect(source, is_header)), is_header)
+    grid = _grid(source, _dialect(source, is_header))
+    unescaped = ((line, [c[1:] if c[:1] == "'" and FORMULA.match(c, 1) else c for c in cells]) for line, cells in grid)
+    return grid_records(unescaped, is_header)
 
 
 def _grid(source: Source, dialect: dict[str, Any]) -> Grid:
@@ -156,7 +159,8 @@ def _refuse_huge_cells(workbook: ZipFile) -> None:
 
 def _cells(sheet: Any) -> Iterator[Sequence[Any]]:
     sheet.reset_dimensions()  # Some programs record a wrong size, which would cut the rows short.
-    return sheet.iter_rows(values_only=True)
+    for cells in sheet.iter_rows(values_only=True):
+        yield [_CONTROL.sub(lambda x: chr(int(x[1], 16)), c) if type(c) is str and "_x" in c else c for c in cells]
 
 
 def parquet_records(source: Source) -> Records:
