@@ -258,7 +258,7 @@ LAYOUTS = {
     "prodigy": json_lines(each(_prodigy)),
     "docred": json.dumps(each(_docred)),
     "dygie": json_lines([_dygie()]),
-    "dygie, a sentence a record": json_lines(each(_one_sentence)),
+    "spans": json_lines(each(_one_sentence)),
     "glirel": json_lines(each(_glirel)),
     "rebel": json_lines(each(_rebel)),
     "tplinker": json.dumps(each(_tplinker)),

@@ -98,10 +98,7 @@ def _docred(record: Any) -> Iterator[Any]:
 
 
 def _dygie(record: Any) -> Iterator[Any]:
-    """A document's offsets run on from sentence to sentence. A record of one sentence needs no change."""
-    if not isinstance(record.get("sentences"), list) or not isinstance(record["sentences"][0], list):
-        yield record
-        return
+    """A document's offsets run on from sentence to sentence."""
     shared = {name: value for name, value in record.items() if not isinstance(value, list)}
     start = 0
     for index, tokens in enumerate(record["sentences"]):
@@ -112,9 +109,7 @@ def _dygie(record: Any) -> Iterator[Any]:
         start += len(tokens)
 
 
-def _is_dygie(sample: Sample) -> bool:
-    if sample.has("sentences relations") and isinstance(sample.first_item("sentences"), list):
-        return True
+def _has_spans_in_lists(sample: Sample) -> bool:
     item = sample.first_item(sample.relations_column)
     return isinstance(item, list) and len(item) >= 5
 
@@ -226,7 +221,13 @@ FORMATS = {
     "docred": _document(lambda s: s.has("sents vertexSet"), convert=_docred, offsets="tokens", certainty="given"),
     "bigbio": _document(lambda s: s.has("passages entities relations"), convert=_bigbio, offsets="characters"),
     "cotype": _document(lambda s: s.has("relationMentions"), convert=_cotype),
-    "dygie": _document(_is_dygie, convert=_dygie, token_offsets="tokens-inclusive"),
+    "dygie": _document(
+        lambda s: s.has("sentences relations") and isinstance(s.first_item("sentences"), list),
+        convert=_dygie,
+        offsets="tokens-inclusive",
+        certainty="given",
+    ),
+    "spans": _document(_has_spans_in_lists, token_offsets="tokens-inclusive"),
     "glirel": _document(lambda s: s.has("tokenized_text relations"), offsets="tokens-inclusive"),
     "doccano": _document(
         lambda s: _has_keys(s.first_item("entities"), "start_offset") and s.relations_column, offsets="characters"

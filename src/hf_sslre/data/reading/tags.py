@@ -85,7 +85,7 @@ def _without_double_brackets(text: str) -> str:
 
 
 def _tags(text: str) -> list[_Tag]:
-    return [_Tag(*found.span(), *_meaning(found[1], found[2])) for found in _TAG.finditer(text)]
+    return [_Tag(found.start(), found.end(), *_meaning(found[1], found[2])) for found in _TAG.finditer(text)]
 
 
 @lru_cache(maxsize=1_024)
