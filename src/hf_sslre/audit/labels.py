@@ -12,6 +12,7 @@ from hf_sslre.audit.folder import REPORT, SCORES, SUMMARY, claim_results, writin
 from hf_sslre.audit.report.page import render_report
 from hf_sslre.audit.summary import scored_rows, summarize_audit
 from hf_sslre.data.reading import ReadingOptions, read_rows
+from hf_sslre.data.reading.catalog import standard_set
 from hf_sslre.data.rows import Row, brief, labels_of
 from hf_sslre.data.writing import write_rows
 from hf_sslre.errors import SSLREError
@@ -89,7 +90,8 @@ def run_audit(
         raise SSLREError("a trained model brings its own encoder: give one or the other")
     if review is not None and (review < 1 or output is None):
         raise SSLREError("a review needs a number of rows, such as 100, and an output folder to write them to")
-    rows = list(read_rows(source, **reading | {"negative_label": negative_label, "row_number_column": _FILE_ROW}))
+    reading["row_number_column"] = None if standard_set(source) else _FILE_ROW  # Or the set would be cached twice.
+    rows = list(read_rows(source, negative_label=negative_label, **reading))
     file_rows = [row.pop(_FILE_ROW, number) for number, row in enumerate(rows, 1)]
     answers = listed_sources(checked)
     rows = apply_checked(rows, answers, negative_label, keep_dropped=True)

@@ -88,7 +88,7 @@ class Answers:
                 self._add(index, answer)
 
     def _of_rows(self, source: Sources, name: str) -> Iterator[tuple[int, Answer]]:
-        """Within one source, several lines on one pair are its several labels."""
+        """Within one source, several lines on one pair are its several labels, unless both answer a review."""
         merged: dict[tuple, tuple[Row, Answer]] = {}
         for number, row in enumerate(read_rows(source), 1):
             try:
@@ -97,6 +97,8 @@ class Answers:
                 raise SSLREError(f"{name}: row {number}: {error}") from None
             if answer.labels:
                 _, first = merged.get(mention_key(row), (row, replace(answer, labels=())))
+                if first.labels and first.design and answer.design and not first.agrees(answer):
+                    raise _conflict(row, first, answer)
                 merged[mention_key(row)] = row, replace(first, labels=(*first.labels, *answer.labels))
         if not merged:
             logger.warning("%s holds no answer: a checked row needs a label in `relation`", name)
@@ -129,7 +131,7 @@ class Answers:
             self._labels.add(label)
         earlier = self.by_index.setdefault(index, answer)
         if not earlier.agrees(answer):
-            raise SSLREError(f"two answers on {brief(self.rows[index]['text'])} conflict: {earlier}, but {answer}")
+            raise _conflict(self.rows[index], earlier, answer)
         self.by_index[index] = earlier if earlier.design else answer
 
     def _find(self, row: Row) -> list[int]:
@@ -146,6 +148,10 @@ class Answers:
         self._copies[mention_key(row)] = [len(self.rows)]
         self.rows.append({name: row[name] for name in row if name not in (*_REVIEW_COLUMNS, "relation", "checked")})
         return len(self.rows) - 1
+
+
+def _conflict(row: Row, first: Answer, second: Answer) -> SSLREError:
+    return SSLREError(f"two answers on {brief(row['text'])} conflict: {first}, but {second}")
 
 
 def _loose_key(row: Row) -> tuple:
