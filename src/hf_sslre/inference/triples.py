@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from hf_sslre.data.aligning.corpus import Documents, document_sentences
 from hf_sslre.data.reading.records import Input
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.candidates import Candidate, candidates_in
-from hf_sslre.inference.documents import Documents, document_sentences
 from hf_sslre.inference.entities import entity_finder
 from hf_sslre.inference.predictor import Predictor
 from hf_sslre.model.decisions_sslre import check_threshold, found_relations, probabilities

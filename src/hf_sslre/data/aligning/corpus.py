@@ -3,16 +3,20 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from sentencex import get_sentence_boundaries
 
-from hf_sslre.data.reading.fields import find_columns, is_blank, listed, object_in
+from hf_sslre.data.reading.fields import is_blank, listed, object_in, text_column_among
 from hf_sslre.data.reading.readers import other_columns
-from hf_sslre.data.reading.records import holds_records, read_records
-from hf_sslre.data.reading.sources import Records, Source, usable
+from hf_sslre.data.reading.records import holds_records, open_input, read_records
+from hf_sslre.data.reading.sources import Records, Source, place, usable
 from hf_sslre.data.rows import FieldError, brief
+from hf_sslre.errors import SSLREError
+
+Documents = str | Path | Iterable[Any]
 
 _MAX_BLOCK_LINES = 1_000
 _MAX_WRAPPED_LINES = 8
@@ -21,11 +25,13 @@ _FINISHED = re.compile(r"""[.!?。！？।؟…][\s"'”’»«“)\]」』）]
 _TITLE_OR_INITIAL = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|St|Prof)|\s[A-Z])\.\s*$")
 
 
-def corpus_records(source: Source, text_column: str | None, language: str, lines: bool = False) -> Records:
+def corpus_records(
+    source: Source, text_column: str | None, language: str, lines: bool = False, newline: str | None = None
+) -> Records:
     """Each document of a table or, from plain text, each sentence."""
     if text_column is None and not holds_records(source):
-        return ((None, sentence) for sentence in split_sentences(source.lines(), language, lines))
-    return read_records(source, lambda names: _text_column(tuple(names), text_column) is not None)
+        return ((None, sentence) for sentence in split_sentences(source.lines(newline), language, lines))
+    return read_records(source, lambda names: text_column_among(tuple(names), text_column) is not None)
 
 
 def sentences_of(
@@ -34,22 +40,41 @@ def sentences_of(
     """A record's sentences, and the columns that pass through to their rows."""
     if isinstance(record, Sentence):
         return [record.text], {}
-    record = object_in({text_column or "text": record} if isinstance(record, str) else usable(record), "text")
-    column = _text_column(tuple(record), text_column)
-    if column is None:
-        raise FieldError(text_column or "text", f"is not among {listed(record)}; name one with --text-column")
-    text = "" if is_blank(record[column]) else record[column]
-    if not isinstance(text, str):
-        raise FieldError(column, f"expected text, not {brief(text)}")
-    # A corpus's own `votes` or `checked`, as on a forum, say nothing about labels.
-    others = other_columns(record, column)
-    others = {f"original_{name}" if name in ("votes", "checked") else name: value for name, value in others.items()}
+    text, others = _text_and_others(record, text_column)
     return [sentence.text for sentence in split_sentences(text, language, lines)], others
 
 
-@lru_cache(maxsize=64)
-def _text_column(names: tuple[str, ...], chosen: str | None) -> str | None:
-    return find_columns(names, {"text": chosen} if chosen else {}).get("text")
+def document_sentences(
+    documents: Documents, language: str, text_column: str | None, encoding: str | None, lines: bool = False
+) -> Iterator[tuple[Any, "Sentence"]]:
+    """With each sentence, its document's `id` or number; None if the input is a single text."""
+    if isinstance(documents, str):
+        yield from ((None, sentence) for sentence in split_sentences(documents, language, lines))
+        return
+    # Line ends stay as they are, so that offsets hold for the file.
+    read = partial(corpus_records, text_column=text_column, language=language, lines=lines, newline="")
+    with open_input(documents, encoding, read) as records:
+        for number, (line, record) in enumerate(records, start=1):
+            if isinstance(record, Sentence):
+                yield None, record
+                continue
+            try:
+                text, others = _text_and_others(record, text_column)
+            except SSLREError as error:
+                raise SSLREError(f"{place(number, line)}: {error}") from None
+            name = number if is_blank(others.get("id")) else others["id"]
+            yield from ((name, sentence) for sentence in split_sentences(text, language, lines))
+
+
+def _text_and_others(record: Any, text_column: str | None) -> tuple[str, dict[str, Any]]:
+    record = object_in({text_column or "text": record} if isinstance(record, str) else usable(record), "text")
+    if (column := text_column_among(tuple(record), text_column)) is None:
+        raise FieldError(text_column or "text", f"is not among {listed(record)}; name one with --text-column")
+    if not isinstance(text := "" if is_blank(record[column]) else record[column], str):
+        raise FieldError(column, f"expected text, not {brief(text)}")
+    # A corpus's own `votes` or `checked`, as on a forum, say nothing about labels.
+    others = other_columns(record, column).items()
+    return text, {f"original_{name}" if name in ("votes", "checked") else name: value for name, value in others}
 
 
 class Sentence(NamedTuple):

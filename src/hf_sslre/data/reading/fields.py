@@ -77,6 +77,11 @@ def find_columns(names: Iterable[str], chosen: Mapping[str, str], sides: Iterabl
     return {role: name for role, name in (found | dict.fromkeys(chosen) | picked).items() if name is not None}
 
 
+@lru_cache(maxsize=64)
+def text_column_among(names: tuple[str, ...], chosen: str | None = None) -> str | None:
+    return find_columns(names, {"text": chosen} if chosen else {}).get("text")
+
+
 def check_chosen_columns(names: Iterable[str], chosen: Mapping[str, str]) -> None:
     names = list(names)
     found = find_columns(names, chosen)

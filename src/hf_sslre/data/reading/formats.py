@@ -5,7 +5,7 @@ from functools import partial
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
-from hf_sslre.data.reading.fields import find_columns, list_in
+from hf_sslre.data.reading.fields import list_in, text_column_among
 from hf_sslre.data.reading.readers import DocumentReader, PairReader, Reader, Sample
 from hf_sslre.data.reading.sources import Keyed, usable
 from hf_sslre.data.rows import MAX_TEXT_CHARACTERS, FieldError, brief
@@ -151,7 +151,7 @@ def _label_studio(task: Any) -> Iterator[Any]:
             entities = [entity | {"type": None} for entity in entities]
         data = task["data"]
         texts = [name for name, value in data.items() if isinstance(value, str)]
-        column = find_columns(texts, {}).get("text") or max(texts, key=lambda name: len(data[name]))
+        column = text_column_among(tuple(texts)) or max(texts, key=lambda name: len(data[name]))
         kept = {f"original_{name}" if name in ("entities", "relations") else name: data[name] for name in data}
         yield {"text": kept.pop(column), **kept, "entities": entities, "relations": relations}
 

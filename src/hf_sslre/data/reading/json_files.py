@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, takewhile
 from typing import IO, Any
 
 from hf_sslre.data.reading.sources import TOO_DEEP, HeaderTest, Keyed, Records, Source, Unreadable, is_too_deep
@@ -66,6 +67,14 @@ def _decoded(line: str) -> Any:
 
 
 def _starts_with_record(source: Source, is_header: HeaderTest) -> bool:
+    with source.open_text() as text, suppress(SSLREError):  # Spares holding a long object of records to find that out.
+        scanner = JsonScanner(text)
+        members = islice(scanner.keys(), 3)
+        if (
+            len(list(takewhile(lambda _: scanner.peek() == "{" and _is_record(scanner.value(), is_header), members)))
+            == 3
+        ):
+            return False
     with source.open_text() as text:
         scanner = JsonScanner(text)
         try:
