@@ -115,4 +115,5 @@ def _joined(sentences: dict[str, Any], lengths: np.ndarray, sizes: np.ndarray) -
     skipped = ~np.isin(np.arange(len(lengths)), firsts)
     places = np.concatenate([np.zeros(0, np.int64), *map(np.arange, starts + skipped, starts + lengths)])
     bounds = np.append(0, (lengths - skipped).cumsum())[np.append(firsts, len(lengths))]
-    return Passages(places, bounds, np.arange(len(sizes)), np.tile([0, 1], (len(sizes), 2, 1)))
+    spans = np.tile([0, 1], (len(sizes), 2, 1))
+    return Passages(places, bounds, np.arange(len(sizes)), spans, np.zeros((len(sizes), 2), int))

@@ -126,7 +126,7 @@ def test_a_reloaded_model_gives_the_same_scores(encoders, family, tmp_path):
     processor.save_pretrained(tmp_path)
     again = SSLREForRelationExtraction.from_pretrained(tmp_path)
     assert torch.equal(again(**SSLREProcessor.from_pretrained(tmp_path)(ROWS)).logits, model(**processor(ROWS)).logits)
-    assert (again.config.labels, again.config.format_version) == (LABELS, 2)
+    assert (again.config.labels, again.config.format_version) == (LABELS, 3)
     assert str(encoders[family]) not in (tmp_path / "config.json").read_text()
 
 

@@ -49,7 +49,7 @@ def candidates_in(
         for (document, sentence), text, mentions in zip(batch, texts, find(texts), strict=True):
             placed = _placed(mentions, sentence, text)
             for head, tail in _pairs(mentions, sentence):
-                row = {"text": text, "h": {"pos": head}, "t": {"pos": tail}}
+                row = {"text": text, "h": placed[head].entity | {"pos": head}, "t": placed[tail].entity | {"pos": tail}}
                 yield Candidate(document, sentence, placed[head], placed[tail], row)
 
 

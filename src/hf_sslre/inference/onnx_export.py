@@ -37,6 +37,7 @@ _DYNAMIC_AXES = {
     "owners": (0, 1),
     "entity_ids": (0, 2),
     "marker_slots": (0,),
+    "type_ids": (0,),
 }
 _FP32_TOLERANCE = 1e-4
 _LARGEST_SINGLE_FILE = 2**31 - 2**24  # Protocol Buffers end at 2 GiB.
@@ -114,8 +115,9 @@ class _OneBlock(nn.Module):
         owners: torch.Tensor,
         entity_ids: torch.Tensor,
         marker_slots: torch.Tensor,
+        type_ids: torch.Tensor,
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        embeds = self.model.embed(input_ids.flatten(), entity_ids, marker_slots)
+        embeds = self.model.embed(input_ids.flatten(), entity_ids, marker_slots, type_ids)
         positions = position_ids.flatten() + first_position(self.model.encoder.config)
         layout = _BlockLayout(None, [owners], positions, marker_slots[:, :2].flatten())
         vectors = self.model.read_markers(embeds, layout, entity_ids)

@@ -42,8 +42,9 @@ class OnnxModel(nn.Module):
         pairs = len(inputs["marker_slots"])
         logits = np.zeros((pairs, self.config.num_labels), np.float32)
         embeddings = np.zeros((pairs, self.config.projection_size), np.float32)
+        wanted = [given.name for given in self._session.get_inputs()]  # Exports of formats 1 and 2 lack `type_ids`.
         for chosen, block in padded_blocks(**inputs):
-            logits[chosen], embeddings[chosen] = self._session.run(None, block)
+            logits[chosen], embeddings[chosen] = self._session.run(None, {name: block[name] for name in wanted})
         return SSLREOutput(logits=torch.from_numpy(logits), embeddings=torch.from_numpy(embeddings))
 
 
@@ -54,6 +55,7 @@ def padded_blocks(
     marker_slots: torch.Tensor,
     token_slots: torch.Tensor,
     block_owners: list[torch.Tensor],
+    type_ids: torch.Tensor,
 ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
     """For each block of a packed batch, which pairs it holds, and the graph's inputs."""
     slots = token_slots.numpy()
@@ -66,5 +68,6 @@ def padded_blocks(
         if chosen.any():
             ids, positions = padded[:, start:end].reshape(2, *owners.shape)
             block = {"input_ids": ids, "position_ids": positions, "owners": owners.numpy()}
-            yield chosen, block | {"entity_ids": entity_ids.numpy()[chosen], "marker_slots": markers[chosen] - start}
+            block |= {"entity_ids": entity_ids.numpy()[chosen], "type_ids": type_ids.numpy()[chosen]}
+            yield chosen, block | {"marker_slots": markers[chosen] - start}
         start = end

@@ -8,7 +8,7 @@ from transformers.configuration_utils import SubConfigSpec
 
 from .errors_sslre import SSLREError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # Encoders that read position ids and take a custom attention function. Others need inline markers and padding.
 PACKED_FAMILIES = ("bert", "roberta", "xlm-roberta", "distilbert", "modernbert")
@@ -36,12 +36,17 @@ class SSLREConfig(PreTrainedConfig):
             the encoder allows it.
         marker_geometry: Floating markers know the distance between their entities, and attend by a token's place.
             `from_encoder` turns it on; models of format 1 lack it.
+        entity_types: The entity types that the markers know. A row's `type` is matched in any letter case.
+        type_limits: For some labels, the `[head type, tail type]` pairs that they allow. Such a label is never given
+            to another pair of known types.
         max_text_length: The most text tokens in one pass. Longer text is windowed around the pair.
         projection_size: The width of the vectors for contrast and neighbour search.
         score_temperature: Divides the logits before they become scores.
         negative_bias: Added to the negative label's logit after that.
         threshold: The score that a relation needs. Without one, the best-scoring label wins.
+        calibration: The rule fitted without each fold of the calibration rows, so that those can be scored out of fold.
         compatible_labels: Pairs of relations that can hold together.
+        symmetric_labels: Relations for which the order of head and tail does not matter.
         format_version: The layout of the saved folder.
     """
 
@@ -54,16 +59,21 @@ class SSLREConfig(PreTrainedConfig):
     negative_label: str | None = None
     markers: str | None = None
     marker_geometry: bool = False
+    entity_types: list[str] | None = None
+    type_limits: dict[str, list[list[str]]] | None = None
     max_text_length: int = 256
     projection_size: int = 128
     score_temperature: float = 1.0
     negative_bias: float = 0.0
     threshold: float | None = None
+    calibration: dict[str, Any] | None = None
     compatible_labels: list[list[str]] | None = None
+    symmetric_labels: list[str] | None = None
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format_version(self.format_version, "model")
+        self.format_version = FORMAT_VERSION  # Earlier formats only lack fields, whose defaults describe them.
         if __name__.startswith("hf_sslre."):
             # Or `pipeline` would demand trust_remote_code, and prefer the saved code to the installed one.
             kwargs = {key: value for key, value in kwargs.items() if key not in _REMOTE_CODE}

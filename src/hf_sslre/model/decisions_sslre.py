@@ -4,6 +4,20 @@ import numpy as np
 
 from .configuration_sslre import SSLREConfig
 from .errors_sslre import SSLREError
+from .packing_sslre import type_numbers
+
+IMPOSSIBLE = -1e4  # The logit of a label that the entities' types rule out.
+
+
+def allowed_labels(config: SSLREConfig) -> np.ndarray:
+    """[head's type id, tail's type id, label]: whether `type_limits` allows it. An unknown type allows all."""
+    ids, size = type_numbers(config.entity_types), len(config.entity_types or ()) + 1
+    allowed = np.ones((size, size, config.num_labels), bool)
+    for label, pairs in (config.type_limits or {}).items():
+        allowed[1:, 1:, config.label2id[label]] = False
+        for head, tail in pairs:
+            allowed[ids.get(head.casefold(), 0), ids.get(tail.casefold(), 0), config.label2id[label]] = True
+    return allowed
 
 
 def probabilities(logits: np.ndarray, config: SSLREConfig) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The relation extractor: a stock encoder, markers for the two entities, and three heads."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from .attention_sslre import PACKED_ATTENTION, Layout, MarkerGeometry, narrow_to
 from .configuration_sslre import PACKED_FAMILIES, SSLREConfig, checked_markers, first_position
 from .dropout_sslre import dropout_rate, replaying_rates, use_cheap_dropout
 from .errors_sslre import SSLREError, naming_damaged_files
-from .packing_sslre import PADDING
+from .packing_sslre import PADDING, type_numbers
 from .saving_sslre import SelfContainedModel, load_weights
 
 _BERT_LAYERS = ("bert", "roberta", "xlm-roberta")
@@ -38,6 +38,18 @@ class SSLREOutput(ModelOutput):
     logits: torch.Tensor | None = None
     pseudo_logits: torch.Tensor | None = None
     embeddings: torch.Tensor | None = None
+
+
+class TypeEmbedding(nn.Module):
+    """For each entity type, a vector as head and one as tail. They start at zero, and that of no type stays there."""
+
+    def __init__(self, types: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(1 + 2 * types, width))
+
+    def forward(self, type_ids: torch.Tensor) -> torch.Tensor:
+        rows = (2 * type_ids - 1 + torch.arange(2, device=type_ids.device)) * (type_ids > 0)
+        return nn.functional.embedding(rows, self.weight, padding_idx=0)
 
 
 class SSLREForRelationExtraction(SelfContainedModel):
@@ -62,6 +74,7 @@ class SSLREForRelationExtraction(SelfContainedModel):
         width = config.text_config.hidden_size
         # Head, tail, and for inline markers the head's end and the tail's end.
         self.marker_roles = nn.Embedding(4, width)
+        self.marker_types = TypeEmbedding(len(config.entity_types), width) if config.entity_types else None
         self.geometry = MarkerGeometry(width, encoder.config.num_attention_heads) if config.marker_geometry else None
         self.classifier = nn.Linear(2 * width, config.num_labels)
         self.pseudo_classifier = nn.Linear(2 * width, config.num_labels)
@@ -112,6 +125,20 @@ class SSLREForRelationExtraction(SelfContainedModel):
         if isinstance(module, MarkerGeometry):
             init.zeros_(module.gaps)
             init.zeros_(module.focus)
+        if isinstance(module, TypeEmbedding):
+            init.zeros_(module.weight)
+
+    def use_entity_types(self, types: Iterable[str]) -> None:
+        """Add entity types, to train with. Those known keep their ids and vectors. Make the processor afterwards."""
+        names = list(self.config.entity_types or ())
+        for name in types:
+            if name.casefold() not in type_numbers(names):
+                names.append(name)
+        if names != (self.config.entity_types or []):
+            grown = TypeEmbedding(len(names), self.marker_roles.embedding_dim).to(self.marker_roles.weight)
+            if self.marker_types is not None:
+                grown.weight.data[: len(self.marker_types.weight)] = self.marker_types.weight.data
+            self.marker_types, self.config.entity_types = grown, names
 
     def use_markers(self, markers: str, geometry: bool = True) -> None:
         """Change the kind of markers, to train with. Inline ones need no geometry, and it cannot be added later."""
@@ -144,6 +171,7 @@ class SSLREForRelationExtraction(SelfContainedModel):
         marker_slots: torch.Tensor,
         token_slots: torch.Tensor,
         block_owners: list[torch.Tensor],
+        type_ids: torch.Tensor | None = None,
         labels: torch.Tensor | None = None,
         dropout: float | None = None,
         more_views: Sequence[Mapping[str, Any]] = (),
@@ -156,7 +184,8 @@ class SSLREForRelationExtraction(SelfContainedModel):
             more_views: Further batches, each with its own `dropout`. Their rows follow in the output. Distributed
                 training needs all of a step's passes in one call.
         """
-        first = self.encode_pairs(input_ids, position_ids, entity_ids, marker_slots, token_slots, block_owners, dropout)
+        inputs = input_ids, position_ids, entity_ids, marker_slots, token_slots, block_owners, type_ids
+        first = self.encode_pairs(*inputs, dropout)
         vectors = torch.cat([first, *(self.encode_pairs(**view) for view in more_views)])
         with torch.autocast(vectors.device.type, enabled=False):
             vectors = vectors.to(self.classifier.weight.dtype)
@@ -176,12 +205,13 @@ class SSLREForRelationExtraction(SelfContainedModel):
         marker_slots: torch.Tensor,
         token_slots: torch.Tensor,
         block_owners: list[torch.Tensor],
+        type_ids: torch.Tensor | None = None,
         dropout: float | None = None,
     ) -> torch.Tensor:
         """The final states of each pair's head and tail markers, side by side."""
         if marker_slots.shape[1] != (2 if self.config.markers == "floating" else 4):
             raise SSLREError(f"this model has {self.config.markers} markers and its processor makes the other kind")
-        embeds = self.embed(input_ids, entity_ids, marker_slots)
+        embeds = self.embed(input_ids, entity_ids, marker_slots, type_ids)
         position_ids = position_ids + first_position(self.encoder.config)
         layout = Layout(token_slots, block_owners, position_ids, marker_slots[:, :2].flatten())
         with dropout_rate(self.encoder, dropout):
@@ -194,11 +224,19 @@ class SSLREForRelationExtraction(SelfContainedModel):
         states = run(embeds, layout)
         return states.reshape(states.shape[0] // 2, 2 * states.shape[-1])
 
-    def embed(self, input_ids: torch.Tensor, entity_ids: torch.Tensor, marker_slots: torch.Tensor) -> torch.Tensor:
-        """Word embeddings, where a marker is its entity's mean word embedding plus a vector for its role."""
+    def embed(
+        self,
+        input_ids: torch.Tensor,
+        entity_ids: torch.Tensor,
+        marker_slots: torch.Tensor,
+        type_ids: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        """Word embeddings, where a marker is its entity's mean word embedding plus vectors for its role and type."""
         words = self.get_input_embeddings()
         present = (entity_ids >= 0)[..., None]
         entities = (words(entity_ids.clamp(min=0)) * present).sum(2) / present.sum(2)
+        if self.marker_types is not None and type_ids is not None:
+            entities = entities + self.marker_types(type_ids)
         roles = marker_slots.shape[1]
         markers = entities.repeat(1, roles // 2, 1) + self.marker_roles.weight[:roles]
         return words(input_ids).index_copy(0, marker_slots.flatten(), markers.flatten(0, 1))

@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
@@ -29,6 +29,7 @@ class Passages:
     starts: np.ndarray  # [passages + 1] where each begins in `tokens`.
     passage: np.ndarray  # [pairs] the passage that holds each pair.
     spans: np.ndarray  # [pairs, head and tail, start and end] in tokens of that passage.
+    types: np.ndarray  # [pairs, head and tail] entity type ids; 0 if absent or unknown.
 
     def __len__(self) -> int:
         return len(self.passage)
@@ -55,7 +56,15 @@ class Passages:
         return [order[start:end] for start, end in pairwise([0, *ends])]
 
 
-def tokenise(rows: Iterable[Mapping[str, Any]], tokenizer: Any, max_text_length: int) -> Passages:
+def type_numbers(entity_types: Sequence[str] | None) -> dict[str, int]:
+    """The id of each case-folded type, from 1."""
+    return {name.casefold(): number for number, name in enumerate(entity_types or (), start=1)}
+
+
+def tokenise(
+    rows: Iterable[Mapping[str, Any]], tokenizer: Any, max_text_length: int, entity_types: Sequence[str] | None = None
+) -> Passages:
+    types, type_ids = array("i"), type_numbers(entity_types)
     tokens, starts, passage, spans = array("i"), array("q", [0]), array("i"), array("i")
     seen: dict[tuple[str, tuple[Span, ...]], int] = {}
     opening, closing = tokenizer.cls_token_id, tokenizer.sep_token_id
@@ -73,7 +82,10 @@ def tokenise(rows: Iterable[Mapping[str, Any]], tokenizer: Any, max_text_length:
             passage.append(index)
             for span in pair:
                 spans.extend(_within(pieces, span))
-    return Passages(np.asarray(tokens), np.asarray(starts), np.asarray(passage), np.asarray(spans).reshape(-1, 2, 2))
+            names = (row[side].get("type") for side in "ht")
+            types.extend(0 if name is None else type_ids.get(str(name).casefold(), 0) for name in names)
+    by_pair = np.asarray(passage), np.asarray(spans).reshape(-1, 2, 2), np.asarray(types).reshape(-1, 2)
+    return Passages(np.asarray(tokens), np.asarray(starts), *by_pair)
 
 
 def window(length: int, head: Span, tail: Span, room: int) -> tuple[Span, ...]:
@@ -153,6 +165,7 @@ def pack(
     pad_to_multiple_of: int = 1,
     block_cost: int | None = 4096,
     margins: np.ndarray | None = None,
+    typed: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """The model's inputs for `pairs`. Its outputs come in the same order.
 
@@ -162,6 +175,7 @@ def pack(
         block_cost: The attention cells of padding that one more block must save. None gives a single block.
         margins: [passages, 3] to train on less text: the tokens to keep before a pair, after it, and inward from each
             entity. The kept tokens keep their position ids.
+        typed: A mask over all of the passages' pairs. Where it is False, the model is not told the entity types.
     """
     pass_of, spans = passages.pass_numbers(pairs, markers), passages.spans[pairs]
     text = _text(passages, pairs, pass_of, margins)
@@ -184,6 +198,7 @@ def pack(
         "input_ids": tokens.ids[order],
         "position_ids": tokens.positions[order],
         "entity_ids": _entity_ids(passages, pairs),
+        "type_ids": passages.types[pairs] * (1 if typed is None else typed[pairs, None]),
         "marker_slots": np.argsort(order)[: len(marks.ids)].reshape(len(pairs), 2 if markers == "floating" else 4),
         "token_slots": token_slots,
     }

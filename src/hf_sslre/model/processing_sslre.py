@@ -34,10 +34,19 @@ class SSLREProcessor(ProcessorMixin):
     Args:
         tokenizer: The encoder's tokenizer.
         markers: As in the model's configuration.
+        entity_types: As in the model's configuration.
         max_text_length: As in the model's configuration.
     """
 
-    def __init__(self, tokenizer: Any, markers: str = "floating", max_text_length: int = 256, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        tokenizer: Any,
+        markers: str = "floating",
+        max_text_length: int = 256,
+        entity_types: list[str] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.entity_types = entity_types
         self.markers = markers
         self.max_text_length = max_text_length
         super().__init__(tokenizer, **kwargs)
@@ -67,7 +76,12 @@ class SSLREProcessor(ProcessorMixin):
     def for_config(cls, tokenizer: Any, config: SSLREConfig) -> "SSLREProcessor":
         if tokenizer is None:
             raise SSLREError("no tokenizer came with this model: save its encoder's tokenizer beside the weights")
-        return cls(tokenizer, markers=str(config.markers), max_text_length=config.max_text_length)
+        return cls(
+            tokenizer,
+            markers=str(config.markers),
+            max_text_length=config.max_text_length,
+            entity_types=config.entity_types,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"auto_map": {"AutoProcessor": "processing_sslre.SSLREProcessor"}}
@@ -83,7 +97,7 @@ class SSLREProcessor(ProcessorMixin):
         return PackedBatch(pack(passages, np.arange(len(passages)), self.markers, **kwargs))
 
     def tokenise(self, rows: Iterable[Mapping[str, Any]]) -> Passages:
-        return tokenise(rows, self.tokenizer, self.max_text_length)
+        return tokenise(rows, self.tokenizer, self.max_text_length, self.entity_types)
 
 
 def load_tokenizer(name: str | Path, encoder: PreTrainedConfig, **options: Any) -> Any:

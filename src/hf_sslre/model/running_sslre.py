@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
+from .decisions_sslre import IMPOSSIBLE, allowed_labels
 from .packing_sslre import Passages, pack
 from .processing_sslre import moved
 
@@ -33,6 +34,7 @@ def run_model(
     max_tokens: int | None = None,
     share: tuple[int, int] = (0, 1),
     progress: str | None = None,
+    type_limits: bool = True,
 ) -> Outputs:
     """Outputs for `pairs` (default: all), in their order.
 
@@ -41,6 +43,7 @@ def run_model(
         max_tokens: The size of a batch. The default suits the device.
         share: (rank, processes). The other ranks' rows are left at zero, so that the ranks' outputs add up.
         progress: The title of a progress bar.
+        type_limits: Rule out the labels that the configuration's `type_limits` do not allow.
     """
     pairs = np.arange(len(passages)) if pairs is None else pairs
     config, device = model.config, model.device
@@ -57,8 +60,12 @@ def run_model(
             results.append((output.logits, output.embeddings))  # They stay on the device, which need not wait.
     model.train(was_training)
     outputs = Outputs(*(np.zeros((len(pairs), n), np.float32) for n in (config.num_labels, config.projection_size)))
-    for places, (logits, embeddings) in zip(batches, results, strict=True):
-        outputs.logits[places], outputs.embeddings[places] = logits.float().cpu(), embeddings.float().cpu()
+    if batches:
+        places = np.concatenate(batches)
+        logits, embeddings = (torch.cat(parts).float().cpu().numpy() for parts in zip(*results, strict=True))
+        if type_limits and config.type_limits:
+            logits[~allowed_labels(config)[*passages.types[pairs[places]].T]] = IMPOSSIBLE
+        outputs.logits[places], outputs.embeddings[places] = logits, embeddings
     return outputs
 
 
