@@ -20,7 +20,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--encoder", help="default: one that suits the hardware")
     parser.add_argument("--epochs", type=float, help="default: suits the number of rows")
     args = parser.parse_args(argv)
-    sample = write_sample(claim_folder(args.folder) / "sample")
+    with claim_folder(args.folder) as folder:
+        sample = write_sample(folder / "sample")
 
     # A sentence that names both ends of a fact gets that fact's label, whether it states the fact or not.
     rows = list(align_corpus(sample / "corpus.txt", sample / "kb.tsv"))

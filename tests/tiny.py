@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 from hf_sslre import SSLRETrainingArguments
 
 FAMILIES = ["bert", "roberta", "xlm-roberta", "distilbert", "mpnet", "modernbert"]
+MORE_FAMILIES = ["electra", "albert", "camembert", "deberta-v2", "roformer"]
 PHRASES = {
     "born_in": ["was born in", "is a native of"],
     "works_for": ["works for", "is employed by"],
@@ -81,6 +82,11 @@ def save_encoder(folder, family="bert", auto_class=AutoModel, **overrides):
         sizes = {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 64}
     if family == "modernbert":
         sizes |= {"local_attention": 8, "global_attn_every_n_layers": 2, "cls_token_id": 0, "sep_token_id": 2}
+    if family in ("electra", "albert"):
+        sizes |= {"embedding_size": 16}
+    if family == "deberta-v2":  # As in DeBERTa-v3.
+        sizes |= {"relative_attention": True, "position_buckets": 16, "pos_att_type": ["p2c", "c2p"]}
+        sizes |= {"position_biased_input": False, "share_att_key": True, "norm_rel_ebd": "layer_norm"}
     special = {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
     options = {"vocab_size": len(tokenizer), "max_position_embeddings": 130, "initializer_range": 0.1}
     torch.manual_seed(0)

@@ -34,8 +34,8 @@ def load_pretrained(auto_class: Any, name: StrPath, advice: str, **options: Any)
 
     stored_config(name, advice)
     with _advising(name, advice), without_transformers_bars():
-        model = load_weights(auto_class.from_pretrained, name, advice, **options)
-        tokenizer = load_tokenizer(name, model.config)
+        model = load_weights(auto_class.from_pretrained, str(name), advice, **options)
+        tokenizer = load_tokenizer(str(name), model.config)
     if tokenizer is None:
         raise SSLREError(f"{name} has no tokenizer: {advice}")
     return model, tokenizer

@@ -1,4 +1,4 @@
-"""Make our classes known to Transformers' Auto classes and `pipeline`, as soon as those are imported.
+"""Make our classes known to Transformers' Auto classes and `pipeline`, and to PEFT, as soon as those are imported.
 
 Importing them here would take seconds. The classes are registered as proxies that import on first use, because a
 hook may run while Transformers is only half imported.
@@ -44,3 +44,10 @@ def _register_pipeline(module: ModuleType) -> None:
         "default": _NoDefaultModel(),
         "type": "text",
     }
+
+
+@when_imported("peft.utils.constants")
+def _register_lora_targets(module: ModuleType) -> None:
+    """The query and value layers, by each family's names."""
+    names = ["query", "value", "q_lin", "v_lin", "query_proj", "value_proj", "q_proj", "v_proj", "q", "v", "Wqkv"]
+    module.TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING["sslre"] = names

@@ -41,9 +41,10 @@ def test_evaluate_writes_a_table_and_a_curve(tiny_model, rows_file, tmp_path, ca
     assert float(points[-1]["recall"]) == 1
 
 
-def test_a_used_output_is_kept(tiny_model, rows_file, capsys):
+def test_a_used_output_is_kept(tiny_model, rows_file, tmp_path, capsys):
+    used = shutil.copyfile(rows_file, tmp_path / "used.jsonl")
     for command in (["predict", "--output"], ["evaluate", "--curve"]):
-        assert main([command[0], tiny_model, rows_file, command[1], rows_file]) == 1
+        assert main([command[0], tiny_model, rows_file, command[1], str(used)]) == 1
         assert "already exists" in capsys.readouterr().err
 
 

@@ -1,7 +1,12 @@
+from types import SimpleNamespace
+
 import pytest
 import tiny
 import torch
 from transformers import AutoModelForTokenClassification
+
+from hf_sslre import SSLREForRelationExtraction
+from hf_sslre.training.entities import fit_entities
 
 
 @pytest.fixture(scope="session")
@@ -16,5 +21,18 @@ def tiny_tagger(tmp_path_factory):
         for label, names in ((1, tiny.NAMES[:-1]), (2, tiny.NAMES[-1:])):
             embeddings.word_embeddings.weight[ids(names), label] = 200
         model.classifier.weight.copy_(torch.eye(3, 32))
+    model.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def finding_model(tiny_model, sample_rows, tmp_path_factory):
+    """The folder of the tiny model with a span head, for which one name is a place and the others are people."""
+    model, folder = SSLREForRelationExtraction.from_pretrained(tiny_model), tmp_path_factory.mktemp("finding")
+    rows = [
+        row | {side: row[side] | {"type": "place" if row[side]["name"] == "pia" else "person"} for side in "ht"}
+        for row in sample_rows
+    ]
+    fit_entities(model, rows, SimpleNamespace(seed=0, bf16=False))
     model.save_pretrained(folder)
     return str(folder)

@@ -31,7 +31,10 @@ def int8_model(tiny_model, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(("family", "markers"), [*((family, None) for family in tiny.FAMILIES), ("bert", "inline")])
+@pytest.mark.parametrize(
+    ("family", "markers"),
+    [*((family, None) for family in (*tiny.FAMILIES, "albert", "deberta-v2")), ("bert", "inline")],
+)
 def test_fp32_scores_match_pytorch(family, markers, tmp_path):
     encoder = tiny.save_encoder(tmp_path / "encoder", family)
     model = SSLREForRelationExtraction.from_encoder(encoder, ["NA", "a", "b"], markers=markers)

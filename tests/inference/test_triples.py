@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from hf_sslre import Predictor, SSLREError, extract_triples
 from hf_sslre.cli.main import main
 from hf_sslre.data.aligning.corpus import Sentence
-from hf_sslre.inference import triples as extraction
 from hf_sslre.inference.candidates import candidates_in
-from hf_sslre.inference.entities import entity_finder
+from hf_sslre.inference.entities import EntityFinder
 
 STORY = "ada founded ben .\r\n\r\ncleo never saw dan .\r\n\r\ntoday ada set\r\n   up ben .\r\n"
 NAME_LINES = "\n".join(tiny.NAMES)
@@ -86,6 +85,13 @@ def test_no_format_is_written_under_anothers_extension(extract, tmp_path, option
     assert "the extension chooses the format" in output.err
 
 
+def test_lines_can_be_declared_sentences(extract):
+    text = "ada founded ben\r\ncleo founded dan .\r\n"
+    for options, expected in (([], {text.strip()}), (["--lines"], set(text.splitlines()))):
+        triples = map(json.loads, extract(text, "--threshold", "0", *options)[1].out.splitlines())
+        assert {support["text"] for triple in triples for support in triple["sentences"]} == expected
+
+
 def test_a_tagger_finds_entities_to_the_end_of_a_long_sentence(predictor, tiny_tagger):
     text = "ada wrote about " + "we hear that " * 70 + "ben and pia ."
 
@@ -112,8 +118,7 @@ def test_documents_are_named_and_can_be_kept_apart(extract):
         assert [{support["document"] for support in triple["sentences"]} for triple in triples] == documents
 
 
-def test_an_endless_corpus_streams(predictor, monkeypatch):
-    monkeypatch.setattr(extraction, "_PAIRS_AT_ONCE", 8)
+def test_an_endless_corpus_streams(predictor):
     numbers = itertools.count()
     triples = extract_triples(predictor, ("ada founded ben ." for _ in numbers), names=tiny.NAMES, merge="document")
     assert next(triples)["sentences"][0]["document"] == 1
@@ -131,7 +136,7 @@ def test_fifty_entities_give_every_pair_and_a_long_list_stays_linear(predictor, 
     assert len(list(extract_triples(predictor, " , ".join(names[:50]), names=names, threshold=0))) == 50 * 49
     assert "is paired with" not in caplog.text
     text = " ".join(names[:200])
-    pairs = candidates_in([(None, Sentence(text, 0, len(text)))], entity_finder(names))
+    ((_, pairs),) = candidates_in([(None, Sentence(text, 0, len(text)))], EntityFinder(None, names))
     assert sum(1 for _ in pairs) == 2 * sum(min(60, rest) for rest in range(200))
     assert "names 200 entities" in caplog.text
 
@@ -139,7 +144,9 @@ def test_fifty_entities_give_every_pair_and_a_long_list_stays_linear(predictor, 
 @given(st.lists(st.text(" \n\r\t\xa0", min_size=1, max_size=3), min_size=4, max_size=4))
 def test_offsets_hold_under_any_white_space(gaps):
     text = "é{}New{}York{}is{}Big".format(*gaps)
-    pair, _ = candidates_in([(None, Sentence(text, 7, 7 + len(text)))], entity_finder(["New York", "Big"]))
+    ((_, (pair, _)),) = candidates_in(
+        [(None, Sentence(text, 7, 7 + len(text)))], EntityFinder(None, ["New York", "Big"])
+    )
     document = " " * 7 + text
     assert document[pair.head.start : pair.head.end] == f"New{gaps[1]}York"
     assert document[pair.tail.start : pair.tail.end] == "Big"

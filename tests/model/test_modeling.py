@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import tiny
 import torch
-from transformers import AutoModel, AutoModelForMaskedLM
+from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM
 
 from hf_sslre import SSLREConfig, SSLREForRelationExtraction, SSLREProcessor
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.configuration_sslre import first_position
-from hf_sslre.model.running_sslre import run_model
+from hf_sslre.model.running_sslre import half_dtype, run_model
 
 LABELS = ["NA", "a", "b"]
 CROWDED = "we hear that ada , who works for ben , was born in cleo and never saw dan or eve today as you know ."
@@ -20,13 +20,13 @@ ROWS = [
     tiny.make_row(CROWDED, "cleo", "ben"),
     tiny.make_row(CROWDED, "dan", "ada"),
 ]
-KINDS = [(family, markers) for family in tiny.FAMILIES for markers in ("floating", "inline")]
-KINDS.remove(("mpnet", "floating"))
+FAMILIES, INLINE_ONLY = tiny.FAMILIES + tiny.MORE_FAMILIES, ("mpnet", "deberta-v2", "roformer")
+KINDS = [(family, "inline") for family in FAMILIES] + [(one, "floating") for one in FAMILIES if one not in INLINE_ONLY]
 
 
 @pytest.fixture(scope="module")
 def encoders(tmp_path_factory):
-    return {family: tiny.save_encoder(tmp_path_factory.mktemp(family), family) for family in tiny.FAMILIES}
+    return {family: tiny.save_encoder(tmp_path_factory.mktemp(family), family) for family in FAMILIES}
 
 
 def load(folder, markers=None):
@@ -119,7 +119,7 @@ def test_bf16_gives_nearly_the_outputs_and_gradients_of_fp32(encoders, family, m
         assert 0 < (found - exact).norm() < 0.03 * exact.norm()
 
 
-@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_a_reloaded_model_gives_the_same_scores(encoders, family, tmp_path):
     model, processor = load(encoders[family])
     model.save_pretrained(tmp_path)
@@ -139,7 +139,7 @@ def test_a_pairs_score_does_not_depend_on_the_other_pairs(encoders):
         np.testing.assert_allclose(together[index], model(**processor(rows[index])).logits[0].detach(), atol=1e-5)
 
 
-@pytest.mark.parametrize("family", [family for family in tiny.FAMILIES if family != "mpnet"])
+@pytest.mark.parametrize("family", [family for family in FAMILIES if family not in ("mpnet", "albert")])
 def test_activation_checkpointing_recomputes_each_view_at_its_own_rate(encoders, family):
     plain, processor = load(encoders[family])
     checkpointed = copy.deepcopy(plain)
@@ -170,8 +170,20 @@ def test_the_encoder_still_honours_padding_when_called_directly(encoders):
 
 def test_half_precision_stays_close(encoders):
     model, processor = load(encoders["bert"])
-    half, full = (run_model(model, processor.tokenise(ROWS), bf16=bf16).logits for bf16 in (True, False))
-    assert 0 < np.abs(half - full).max() < 0.02
+    full, bf16, fp16 = (
+        run_model(model, processor.tokenise(ROWS), **way).logits for way in ({}, {"bf16": True}, {"fp16": True})
+    )
+    assert 0 < np.abs(fp16 - full).max() < np.abs(bf16 - full).max() < 0.02
+
+
+def test_a_gpu_without_bf16_gets_fp16_for_a_large_job(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
+    cuda = torch.device("cuda")
+    assert [half_dtype(cuda, 10**5), half_dtype(cuda, 10), half_dtype(cuda, 10**5, False)] == [
+        torch.float16,
+        None,
+        None,
+    ]
 
 
 def test_refusals_name_their_cause(encoders, tmp_path):
@@ -179,6 +191,10 @@ def test_refusals_name_their_cause(encoders, tmp_path):
         SSLREForRelationExtraction.from_pretrained(encoders["bert"])
     with pytest.raises(SSLREError, match="takes inline markers"):
         load(encoders["mpnet"], "floating")
+    AutoConfig.for_model("gpt2").save_pretrained(tmp_path)
+    with pytest.raises(SSLREError, match="is a gpt2 model: name a text encoder"):
+        SSLREForRelationExtraction.from_encoder(tmp_path, LABELS)
+    (tmp_path / "config.json").unlink()
     model, _ = load(encoders["bert"])
     with pytest.raises(SSLREError, match="floating markers"):
         model(**load(encoders["bert"], "inline")[1](ROWS))

@@ -4,6 +4,7 @@ import pytest
 import tiny
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from transformers import AutoConfig, BertweetTokenizer
 
 from hf_sslre import SSLREProcessor
 from hf_sslre.errors import SSLREError
@@ -83,3 +84,19 @@ def test_real_tokenizers_find_entities_far_apart(name):
 def test_copies_are_asynchronous_only_where_that_is_safe(device, asynchronous):
     tensor = SimpleNamespace(to=lambda _, non_blocking: non_blocking)
     assert moved({"one": tensor, "list": [tensor]}, device) == {"one": asynchronous, "list": [asynchronous]}
+
+
+def test_a_slow_tokenizer_finds_the_entities_tokens(tmp_path):
+    pieces = ["ada", "b@@", "e@@", "n@@", "n", ",", "ben", "x"]
+    (tmp_path / "vocab.txt").write_text("".join(f"{piece} 1\n" for piece in pieces))
+    (tmp_path / "bpe.codes").write_text("a d 1\nad a</w> 1\n")
+    processor = SSLREProcessor(BertweetTokenizer(str(tmp_path / "vocab.txt"), str(tmp_path / "bpe.codes")))
+    row = tiny.make_row("x  ben, é ada", "ada", "ben")
+    assert entity_tokens(processor, row) == [["ada"], ["b@@", "e@@", "n@@"]]
+
+
+def test_a_sentencepiece_file_that_cannot_be_converted_gets_advice(tmp_path):
+    AutoConfig.for_model("deberta-v2").save_pretrained(tmp_path)
+    (tmp_path / "spm.model").write_bytes(b"cut off")
+    with pytest.raises(SSLREError, match="pip install sentencepiece protobuf"):
+        SSLREProcessor.from_pretrained(tmp_path)

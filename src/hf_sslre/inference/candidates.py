@@ -1,16 +1,14 @@
-"""From sentences to the pairs of entities that a model is asked about."""
+"""From sentences to the pairs of entities that the model scores."""
 
 import logging
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from hf_sslre.data.aligning.corpus import Sentence
 from hf_sslre.data.rows import MAX_TEXT_CHARACTERS, Row
-from hf_sslre.distributed import broadcast_items, scatter_map
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.entities import EntityFinder, Mention
 from hf_sslre.model.running_sslre import chunks
@@ -18,7 +16,8 @@ from hf_sslre.model.spans_sslre import Span, closest_pair
 
 logger = logging.getLogger(__name__)
 
-_SENTENCES_AT_ONCE = 256
+# A batch is long enough to sort by length, and short enough for the cache of its keys and values to stay small.
+_SENTENCES_AT_ONCE, _CHARACTERS_FOR_A_SENTENCE = 640, 40
 # An index or a table has thousands of names in one "sentence", and all its pairs would take hours.
 _REACH = 60
 
@@ -33,24 +32,23 @@ class Candidate(NamedTuple):
     row: Row
 
 
-def candidates_in(
-    sentences: Iterable[tuple[Any, Sentence]], find: EntityFinder, shared: bool = False
-) -> Iterator[Candidate]:
-    """Each ordered pair of a sentence's entities, at their nearest mentions. Sentences come with their document.
+def sentence_batches(sentences: Iterable[tuple[Any, Sentence]]) -> Iterator[list[tuple[Any, Sentence]]]:
+    """Sentences come with their document. A long one counts as several."""
+    return chunks(sentences, lambda item: (len(item[1].text) // _CHARACTERS_FOR_A_SENTENCE, 0), _SENTENCES_AT_ONCE)
 
-    If `shared`, the first process reads the sentences, all look for entities, and all get every pair.
-    """
-    batches = chunks(sentences, lambda item: (1, len(item[1].text)), _SENTENCES_AT_ONCE)
-    if shared:
-        batches, find = broadcast_items(batches), partial(scatter_map, find)
-    for batch in batches:
-        # Line breaks and indentation would hide a name, and the model has not seen them.
-        texts = [" ".join(_checked(sentence).split()) for _, sentence in batch]
-        for (document, sentence), text, mentions in zip(batch, texts, find(texts), strict=True):
-            placed = _placed(mentions, sentence, text)
-            for head, tail in _pairs(mentions, sentence):
-                row = {"text": text, "h": placed[head].entity | {"pos": head}, "t": placed[tail].entity | {"pos": tail}}
-                yield Candidate(document, sentence, placed[head], placed[tail], row)
+
+def candidates_in(
+    batch: list[tuple[Any, Sentence]], find: EntityFinder, **running: Any
+) -> Iterator[tuple[list[Mention], list[Candidate]]]:
+    """For each sentence, its mentions, and each ordered pair of its entities at their nearest mentions."""
+    # Line breaks and indentation would hide a name, and the model has not seen them.
+    texts = [" ".join(_checked(sentence).split()) for _, sentence in batch]
+    for (document, sentence), text, mentions in zip(batch, texts, find(texts, **running), strict=True):
+        placed, candidates = _placed(mentions, sentence, text), []
+        for head, tail in _pairs(mentions, sentence):
+            row = {"text": text, "h": placed[head].entity | {"pos": head}, "t": placed[tail].entity | {"pos": tail}}
+            candidates.append(Candidate(document, sentence, placed[head], placed[tail], row))
+        yield list(placed.values()), candidates
 
 
 def _checked(sentence: Sentence) -> str:
@@ -71,7 +69,7 @@ def _placed(mentions: list[Mention], sentence: Sentence, text: str) -> dict[Span
         index = bisect_right(starts, offset) - 1
         return sentence.start + offset + (words[index].start() - starts[index] if words else 0)
 
-    return {(start, end): Mention(original(start), original(end - 1) + 1, entity) for start, end, entity in mentions}
+    return {one[:2]: one._replace(start=original(one.start), end=original(one.end - 1) + 1) for one in mentions}
 
 
 def _pairs(mentions: list[Mention], sentence: Sentence) -> Iterator[tuple[Span, Span]]:

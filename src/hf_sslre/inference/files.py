@@ -19,9 +19,9 @@ from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath, claim_file
 from hf_sslre.inference.predictor import Predictor, UnlabelledRowError
 from hf_sslre.inference.triple_files import triple_writer
-from hf_sslre.inference.triples import extract_triples
+from hf_sslre.inference.triples import evaluate_triples, extract_triples
 from hf_sslre.launch import is_first
-from hf_sslre.metrics.tables import format_scores
+from hf_sslre.metrics.tables import format_scores, format_table
 
 
 @contextmanager
@@ -46,8 +46,7 @@ def predict_file(
 def extract_file(
     predictor: Predictor, file: StrPath, output: StrPath | None, overwrite: bool, as_csv: bool, **options: Any
 ) -> None:
-    _claim([output], overwrite)
-    write = triple_writer(output, overwrite, as_csv)
+    write = broadcast_result(lambda: triple_writer(output, overwrite, as_csv))
     _write_once(extract_triples(predictor, Path(file), **options), write)
 
 
@@ -62,10 +61,8 @@ def evaluate_file(
     **options: Any,
 ) -> None:
     _claim([output, curve_file], overwrite)
-    try:
+    with _naming(file):
         scores = predictor.evaluate(_rows(file, reading), curve=curve_file is not None, **options)
-    except UnlabelledRowError as error:
-        raise SSLREError(f"{file}: {error}") from None
     if curve_file is not None:
         curve = scores["bag"].pop("curve")
         lines = [curve, *zip(*curve.values(), strict=True)]
@@ -74,6 +71,36 @@ def evaluate_file(
     rule = "its best-scoring label" if threshold is None else f"its best relation from a threshold of {threshold:.3f}"
     table = f"{format_scores(scores)}\nEach row was given {rule}."
     _write_text(json.dumps(scores, ensure_ascii=False) if as_json else table, output, overwrite)
+
+
+def evaluate_end_to_end(
+    predictor: Predictor,
+    file: StrPath,
+    output: StrPath | None,
+    overwrite: bool,
+    reading: Mapping,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    _claim([output], overwrite)
+    with _naming(file):
+        scores = evaluate_triples(predictor, _rows(file, reading), **options)
+    keys, relations = ("precision", "recall", "f1"), scores["per_relation"]
+    micro = {key: scores[f"micro_{key}"] for key in keys} | {
+        "support": sum(one["support"] for one in relations.values())
+    }
+    entries = [*relations.items(), ("all triples", micro), ("entities", scores["entities"])]
+    lines = [[name, *(f"{100 * entry[key]:.1f}" for key in keys), str(entry["support"])] for name, entry in entries]
+    table = format_table([["end to end", "precision", "recall", "F1", "support"], *lines])
+    _write_text(json.dumps(scores, ensure_ascii=False) if as_json else table, output, overwrite)
+
+
+@contextmanager
+def _naming(file: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except UnlabelledRowError as error:
+        raise SSLREError(f"{file}: {error}") from None
 
 
 def _rows(file: StrPath, reading: Mapping) -> Iterator[Row]:

@@ -27,7 +27,8 @@ def quantise(model: nn.Module, inputs: Mapping[str, Any]) -> None:
         layer.register_forward_pre_hook(record)
     model(**inputs)
     for name, layer in layers.items():
-        model.encoder.set_submodule(name, Int8Linear(layer, peaks[layer]))
+        if layer in peaks:
+            model.encoder.set_submodule(name, Int8Linear(layer, peaks[layer]))
 
 
 class Int8Linear(nn.Module):

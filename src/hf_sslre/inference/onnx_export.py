@@ -22,9 +22,9 @@ from transformers.utils import CONFIG_NAME
 from hf_sslre.errors import SSLREError, import_extra
 from hf_sslre.files import StrPath, atomic_files, claim_folder
 from hf_sslre.inference.int8 import quantise
-from hf_sslre.inference.onnx_model import ONNX_FILE, WEIGHTS_FILE, OnnxModel, padded_blocks
+from hf_sslre.inference.onnx_model import ONNX_FILE, SPAN_HEAD_FILE, WEIGHTS_FILE, OnnxModel, padded_blocks
 from hf_sslre.inference.predictor import Predictor, load_model
-from hf_sslre.model.attention_sslre import Layout
+from hf_sslre.model.attention_sslre import Layout, TextCache
 from hf_sslre.model.configuration_sslre import PACKED_FAMILIES, first_position
 from hf_sslre.model.saving_sslre import holds_our_model
 
@@ -38,6 +38,9 @@ _DYNAMIC_AXES = {
     "entity_ids": (0, 2),
     "marker_slots": (0,),
     "type_ids": (0,),
+    "states": (0,),
+    "shapes": (0,),
+    "spans": (0,),
 }
 _FP32_TOLERANCE = 1e-4
 _LARGEST_SINGLE_FILE = 2**31 - 2**24  # Protocol Buffers end at 2 GiB.
@@ -60,10 +63,14 @@ def export_onnx(model: StrPath, output: StrPath, precision: str = "fp32", overwr
         raise SSLREError(f"{output} holds a PyTorch model: export into a folder of its own")
     if isinstance(source := load_model(model), OnnxModel):
         raise SSLREError(f"{model} is already an export: name the folder that `hf-sslre train` wrote")
-    predictor, rows, ours = Predictor(source.float(), precision="fp32"), _probe_rows(), holds_our_model(Path(output))
+    predictor, rows, ours = (
+        Predictor(source.float().merge_and_unload(), precision="fp32"),
+        _probe_rows(),
+        holds_our_model(Path(output)),
+    )
     with (
         claim_folder(output, overwrite) as folder,
-        atomic_files(folder, CONFIG_NAME, lambda _: ours, outdated=[WEIGHTS_FILE]) as draft,
+        atomic_files(folder, CONFIG_NAME, lambda _: ours, outdated=[WEIGHTS_FILE, SPAN_HEAD_FILE]) as draft,
     ):
         expected = predictor.probabilities(rows)
         if precision == "int8":
@@ -84,17 +91,25 @@ def export_onnx(model: StrPath, output: StrPath, precision: str = "fp32", overwr
 
 def write_graph(model: Any, example: dict[str, np.ndarray], file: Path) -> None:
     """This changes the model's attention, so it cannot run afterwards."""
-    import onnx_ir
-
     if model.encoder.config.model_type in PACKED_FAMILIES:
         model.encoder.config._attn_implementation = _ATTENTION
+    inputs, head = {name: torch.from_numpy(values) for name, values in example.items()}, model.span_head
+    _export(_OneBlock(model), inputs, ["logits", "embeddings", *(["text_states"] if head else [])], file)
+    if head:
+        inputs = {"states": head.mean.repeat(5, 1), "shapes": torch.arange(5), "spans": torch.ones(3, 2).long()}
+        _export(head, inputs, ["logits"], file.with_name(SPAN_HEAD_FILE))
+
+
+def _export(module: nn.Module, inputs: dict[str, torch.Tensor], outputs: list[str], file: Path) -> None:
+    import onnx_ir
+
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It reports that torchvision is not installed.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # PyTorch's, about its own calls.
         program = torch.onnx.export(
-            _OneBlock(model).eval(),
-            kwargs={name: torch.from_numpy(example[name]) for name in _DYNAMIC_AXES},
-            dynamic_shapes={name: dict.fromkeys(axes, Dim.DYNAMIC) for name, axes in _DYNAMIC_AXES.items()},
-            output_names=["logits", "embeddings"],
+            module.eval(),
+            kwargs=inputs,
+            dynamic_shapes={name: dict.fromkeys(_DYNAMIC_AXES[name], Dim.DYNAMIC) for name in inputs},
+            output_names=outputs,
             verbose=False,
         )
     for node in program.model.graph.all_nodes():
@@ -116,12 +131,13 @@ class _OneBlock(nn.Module):
         entity_ids: torch.Tensor,
         marker_slots: torch.Tensor,
         type_ids: torch.Tensor,
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+    ) -> tuple[torch.Tensor, ...]:
+        cache = TextCache() if self.model.span_head else None
         embeds = self.model.embed(input_ids.flatten(), entity_ids, marker_slots, type_ids)
         positions = position_ids.flatten() + first_position(self.model.encoder.config)
-        layout = _BlockLayout(None, [owners], positions, marker_slots[:, :2].flatten())
+        layout = _BlockLayout(None, [owners], positions, marker_slots[:, :2].flatten(), cache)
         vectors = self.model.read_markers(embeds, layout, entity_ids)
-        return self.model.classifier(vectors), self.model.projection(vectors)
+        return self.model.classifier(vectors), self.model.projection(vectors), *([cache.states] if cache else [])
 
 
 class _BlockLayout(Layout):

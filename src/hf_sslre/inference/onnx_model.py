@@ -9,11 +9,13 @@ import torch
 from torch import nn
 
 from hf_sslre.errors import SSLREError, import_extra
+from hf_sslre.model.attention_sslre import TextCache
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.modeling_sslre import SSLREOutput
 
 ONNX_FILE = "model.onnx"
 WEIGHTS_FILE = "model.onnx_data"
+SPAN_HEAD_FILE = "span_head.onnx"
 
 
 class OnnxModel(nn.Module):
@@ -23,29 +25,39 @@ class OnnxModel(nn.Module):
 
     def __init__(self, file: str | Path, config: SSLREConfig, tokenizer: Any) -> None:
         super().__init__()
-        runtime = import_extra("onnxruntime", "onnx")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        options.enable_mem_pattern = False  # It is kept for each shape, and shapes do not repeat.
-        try:
-            self._session = runtime.InferenceSession(
-                str(file),
-                options,
-                providers=["CPUExecutionProvider"],
-                disabled_optimizers=["SkipLayerNormFusion"],  # Slower on the CPU than the two steps that it joins.
-            )
-        except Exception as error:  # Its errors share no other base class.
-            raise SSLREError(f"{file} is damaged or cut off, so export it again ({error})") from None
-        self.config, self.tokenizer = config, tokenizer
+        self.config, self.tokenizer, self._session = config, tokenizer, _session(Path(file))
+        self._span_session: Any = _session(Path(file).with_name(SPAN_HEAD_FILE)) if config.span_head else None
 
-    def forward(self, **inputs: Any) -> SSLREOutput:
+    def forward(self, cache: TextCache | None = None, **inputs: Any) -> SSLREOutput:
         pairs = len(inputs["marker_slots"])
         logits = np.zeros((pairs, self.config.num_labels), np.float32)
         embeddings = np.zeros((pairs, self.config.projection_size), np.float32)
         wanted = [given.name for given in self._session.get_inputs()]  # Exports of formats 1 and 2 lack `type_ids`.
+        outputs, states = ["logits", "embeddings", *(["text_states"] if cache else [])], []
         for chosen, block in padded_blocks(**inputs):
-            logits[chosen], embeddings[chosen] = self._session.run(None, {name: block[name] for name in wanted})
+            logits[chosen], embeddings[chosen], *more = self._session.run(
+                outputs, {name: block[name] for name in wanted}
+            )
+            states += more
+        if cache:
+            cache.states = torch.from_numpy(np.concatenate(states)).index_select(0, inputs["token_slots"])
         return SSLREOutput(logits=torch.from_numpy(logits), embeddings=torch.from_numpy(embeddings))
+
+    def span_head(self, states: torch.Tensor, shapes: torch.Tensor, spans: torch.Tensor) -> torch.Tensor:
+        inputs = {"states": states.float().numpy(), "shapes": shapes.numpy(), "spans": spans.numpy()}
+        return torch.from_numpy(self._span_session.run(None, inputs)[0])
+
+
+def _session(file: Path) -> Any:
+    runtime = import_extra("onnxruntime", "onnx")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.enable_mem_pattern = False  # It is kept for each shape, and shapes do not repeat.
+    slower = ["SkipLayerNormFusion"]  # On the CPU, than the two steps that it joins.
+    try:
+        return runtime.InferenceSession(str(file), options, ["CPUExecutionProvider"], disabled_optimizers=slower)
+    except Exception as error:  # Its errors share no other base class.
+        raise SSLREError(f"{file} is missing, damaged or cut off, so export it again ({error})") from None
 
 
 def padded_blocks(

@@ -13,7 +13,7 @@ from hf_sslre.data.rows import Row, checked_rows, labels_of
 from hf_sslre.distributed import all_reduce, broadcast_items, rank_and_size
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
-from hf_sslre.inference.onnx_model import ONNX_FILE, WEIGHTS_FILE, OnnxModel
+from hf_sslre.inference.onnx_model import ONNX_FILE, SPAN_HEAD_FILE, WEIGHTS_FILE, OnnxModel
 from hf_sslre.lookup import stored_config, without_transformers_bars
 from hf_sslre.metrics.scoring import score_logits
 from hf_sslre.model.configuration_sslre import SSLREConfig
@@ -24,7 +24,12 @@ from hf_sslre.model.running_sslre import chunks, run_model
 
 logger = logging.getLogger(__name__)
 
-_BF16 = {"auto": None, "fp32": False, "bf16": True}
+_PRECISIONS: dict[str, dict[str, bool]] = {
+    "auto": {},
+    "fp32": {"bf16": False},
+    "bf16": {"bf16": True},
+    "fp16": {"fp16": True},
+}
 _ADDED_COLUMNS = ("prediction", "score", "relations")
 
 
@@ -34,11 +39,13 @@ class Predictor:
     Args:
         model: A folder or a name on the Hub, for PyTorch or ONNX Runtime; or a loaded model.
         device: By default an accelerator, if there is one. A loaded model stays where it is.
-        precision: `"fp32"`, `"bf16"`, or `"auto"`: bf16 for a large job on hardware where that is fast.
+        precision: `"fp32"`, `"bf16"`, `"fp16"`, or `"auto"`: for a large job, bf16 where that is fast, or else fp16
+            on CUDA.
         batch_tokens: The number of tokens in a batch. The default suits the device.
         progress: Show progress bars.
         shared: Share the work among the processes of the current process group. All must make the same calls; the
             first one's rows are read, and all get the results.
+        token, revision, subfolder: As for `from_pretrained`.
     """
 
     def __init__(
@@ -50,13 +57,17 @@ class Predictor:
         batch_tokens: int | None = None,
         progress: bool = False,
         shared: bool = False,
+        token: str | bool | None = None,
+        revision: str | None = None,
+        subfolder: str = "",
     ) -> None:
-        if precision not in _BF16:
-            raise SSLREError(f"the precision is one of {', '.join(_BF16)}, not {precision!r}")
+        if precision not in _PRECISIONS:
+            raise SSLREError(f"the precision is one of {', '.join(_PRECISIONS)}, not {precision!r}")
         if batch_tokens is not None and batch_tokens < 1:
             raise SSLREError(f"a batch holds at least 1 token, not {batch_tokens}")
         if isinstance(model, str | os.PathLike):
-            model, device = load_model(model), "auto" if device is None else device
+            model = load_model(model, token=token, revision=revision, subfolder=subfolder)
+            device = "auto" if device is None else device
         if isinstance(model, OnnxModel):
             if precision not in ("auto", model.config.onnx_precision) or str(device) not in ("None", "auto", "cpu"):
                 raise SSLREError(f"this is an export, which runs on the CPU and in {model.config.onnx_precision} only")
@@ -66,7 +77,7 @@ class Predictor:
         self.model, self.config = model, model.config
         self.processor = SSLREProcessor.for_model(model)
         self.progress, self.shared = progress, shared
-        self._running: dict[str, Any] = {"bf16": _BF16[precision], "max_tokens": batch_tokens}
+        self.running: dict[str, Any] = {**_PRECISIONS[precision], "max_tokens": batch_tokens}
 
     def predict(self, rows: Iterable[Row], threshold: float | None = None) -> Iterator[Row]:
         """Stream each row, in order, plus `prediction`, its `score`, and all `relations` that hold, best first.
@@ -84,7 +95,7 @@ class Predictor:
         self._check_threshold(threshold)
         kept: list[Row] = []
         logits = [np.zeros((0, self.config.num_labels), np.float32)]
-        for chunk, chunk_logits in self._scored(_labelled(checked_rows(rows))):
+        for chunk, chunk_logits in self._scored(labelled(checked_rows(rows))):
             kept += chunk
             logits.append(chunk_logits)
         return score_logits(kept, np.concatenate(logits), self.config, threshold, bag_pooling=bag_pooling, curve=curve)
@@ -99,9 +110,7 @@ class Predictor:
         passages = self.processor.tokenise(rows)
         if part[0] == 0:
             report_windows(rows, passages, self.processor)
-        outputs = run_model(
-            self.model, passages, share=part, progress=title if self.progress else None, **self._running
-        )
+        outputs = run_model(self.model, passages, share=part, progress=title if self.progress else None, **self.running)
         return all_reduce(outputs.logits) if self.shared else outputs.logits
 
     def _predictions(self, rows: Iterable[Row], threshold: float | None) -> Iterator[Row]:
@@ -131,19 +140,21 @@ class Predictor:
             raise SSLREError("this model has no negative label to give a row below the threshold: filter on score")
 
 
-def load_model(name: StrPath) -> Any:
+def load_model(name: StrPath, **hub: Any) -> Any:
     """The model or the export in a folder or on the Hub, with its `tokenizer`."""
     advice = "name the folder that `hf-sslre train` or `hf-sslre export` wrote, or such a model on the Hub"
-    stored = stored_config(name, advice)
+    stored = stored_config(name, advice, **hub)
     try:
         config = SSLREConfig.from_dict(stored)
     except SSLREError as error:
         raise SSLREError(f"{name}: {error}") from None
     if stored.get("onnx_precision"):
-        cached_file(name, WEIGHTS_FILE, _raise_exceptions_for_missing_entries=False)  # Only a large model has it.
-        return OnnxModel(cached_file(name, ONNX_FILE), config, load_tokenizer(str(name), config.text_config))
+        for optional in (WEIGHTS_FILE, SPAN_HEAD_FILE):  # They are downloaded beside the graph.
+            cached_file(name, optional, **hub, _raise_exceptions_for_missing_entries=False)
+        tokenizer = load_tokenizer(str(name), config.text_config, **hub)
+        return OnnxModel(cached_file(name, ONNX_FILE, **hub), config, tokenizer)
     with without_transformers_bars():
-        return SSLREForRelationExtraction.from_pretrained(str(name))
+        return SSLREForRelationExtraction.from_pretrained(str(name), **hub)
 
 
 def _checked_device(name: str | int | torch.device) -> torch.device:
@@ -161,7 +172,7 @@ def _checked_device(name: str | int | torch.device) -> torch.device:
     return torch.device(device.type, index)
 
 
-def _labelled(rows: Iterable[Row]) -> Iterator[Row]:
+def labelled(rows: Iterable[Row]) -> Iterator[Row]:
     for number, row in enumerate(rows, start=1):
         if not labels_of(row):
             raise UnlabelledRowError(f"row {number}: field 'relation': is missing, and evaluation needs every label")

@@ -1,6 +1,7 @@
 """Attention over a packed row of tokens, plugged into the stock encoders, and the markers' relative positions."""
 
 from contextlib import nullcontext
+from itertools import count
 from typing import Any
 
 import torch
@@ -26,6 +27,38 @@ _PLACES = _ZONES * len(_STEPS) + 1  # The last is for the special tokens.
 _FOCUS_SCALE = 4.0
 
 
+class TextCache:
+    """Text does not attend to floating markers, so the keys and values of a pass over it serve any later pair.
+
+    Attributes:
+        slots: While None, a pass is recorded. Otherwise each token's place in the cache, and only the markers run.
+        states: The input of the span head, from the last recorded batch.
+        first_slots: Where each recorded passage starts, by its token ids.
+        size: The number of recorded tokens.
+    """
+
+    def __init__(self) -> None:
+        self.slots: torch.Tensor | None = None
+        self.states: Any = None
+        self.first_slots: dict[bytes, int] = {}
+        self.size = 0
+        self._parts: dict[tuple[int, int], list[torch.Tensor]] = {}  # By layer, and key or value.
+
+    def update(self, layer: int, states: list[torch.Tensor], markers: torch.Tensor) -> list[torch.Tensor]:
+        """The query, key and value of every token. `states` may be those of the markers alone."""
+        query, *given = states
+        stored = [self._parts.setdefault((layer, index), []) for index in range(2)]
+        if self.slots is None:
+            for parts, values in zip(stored, given, strict=True):
+                parts.append(values)
+            return states
+        whole = [query.new_zeros(len(self.slots), *query.shape[1:])]
+        for parts in stored:
+            parts[:] = [torch.cat(parts)] if len(parts) > 1 else parts
+            whole.append(parts[0].index_select(0, self.slots).to(query.dtype))
+        return [text.index_copy_(0, markers, values) for text, values in zip(whole, states, strict=True)]
+
+
 class Layout:
     """Moves tokens between the packed row and its padded blocks, and says who attends to whom."""
 
@@ -35,11 +68,14 @@ class Layout:
         block_owners: list[torch.Tensor],
         position_ids: torch.Tensor,
         read_slots: torch.Tensor,
+        cache: TextCache | None = None,
     ) -> None:
         self.token_slots = token_slots
         self.block_owners = block_owners
         self.position_ids = position_ids
         self.read_slots = read_slots
+        self.cache, self.layer_numbers = cache, count()
+        self.markers_only = cache is not None and cache.slots is not None
         self.biases: list[torch.Tensor] | None = None  # For each block, to add to its mask.
         self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor]] = {}
 
@@ -86,7 +122,10 @@ def packed_attention(
             module, query, key, value, attention_mask, dropout=dropout, scaling=scaling, **kwargs
         )
     device, dtype = query.device.type, value.dtype
-    blocks = [layout.to_blocks(states[0].transpose(0, 1).to(dtype)) for states in (query, key, value)]
+    packed = [states[0].transpose(0, 1).to(dtype) for states in (query, key, value)]
+    if layout.cache is not None:
+        packed = layout.cache.update(next(layout.layer_numbers), packed, layout.read_slots)
+    blocks = [layout.to_blocks(states) for states in packed]
     # With dropout, the fused kernel is slow on a CPU, and fails without gradients on MPS. On a CPU's short passes it
     # also gains nothing from half precision.
     unfused = (dropout and device != "cuda") or (device == "cpu" and dtype != torch.float32)
@@ -96,7 +135,8 @@ def packed_attention(
             attend(*(states.transpose(1, 2) for states in block), mask, dropout, scale=scaling).transpose(1, 2)
             for *block, mask in zip(*blocks, layout.masks(kwargs.get("sliding_window"), dtype), strict=True)
         ]
-    return layout.from_blocks(outputs)[None], None
+    attended = layout.from_blocks(outputs)
+    return (attended.index_select(0, layout.read_slots) if layout.markers_only else attended)[None], None
 
 
 def _attend_unfused(
@@ -120,9 +160,9 @@ def _attach_layout(module: nn.Module, args: tuple, kwargs: dict[str, Any], outpu
 
 def _keep_read_slots(module: nn.Module, args: tuple) -> tuple:
     (attended, layout), residual = args
-    return tuple(
-        states if layout is None else states.index_select(1, layout.read_slots) for states in (attended, residual)
-    )
+    if layout is None or layout.markers_only:
+        return attended, residual
+    return attended.index_select(1, layout.read_slots), residual.index_select(1, layout.read_slots)
 
 
 class MarkerGeometry(nn.Module):

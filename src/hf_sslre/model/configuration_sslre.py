@@ -10,9 +10,12 @@ from .errors_sslre import SSLREError
 
 FORMAT_VERSION = 3
 
-# Encoders that read position ids and take a custom attention function. Others need inline markers and padding.
-PACKED_FAMILIES = ("bert", "roberta", "xlm-roberta", "distilbert", "modernbert")
-FAMILIES = (*PACKED_FAMILIES, "mpnet")
+# Encoders with BERT's layers, whose last one can run on the markers alone.
+BERT_FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert", "electra")
+# Encoders that read position ids and take a custom attention function. Any other gets inline markers and padding.
+PACKED_FAMILIES = (*BERT_FAMILIES, "albert", "distilbert", "modernbert")
+# Their position ids start after the padding id.
+OFFSET_FAMILIES = ("roberta", "xlm-roberta", "camembert", "mpnet")
 
 # Where hf_sslre is not installed, these tell Transformers which of the saved files hold our classes.
 _REMOTE_CODE = {
@@ -47,6 +50,10 @@ class SSLREConfig(PreTrainedConfig):
         calibration: The rule fitted without each fold of the calibration rows, so that those can be scored out of fold.
         compatible_labels: Pairs of relations that can hold together.
         symmetric_labels: Relations for which the order of head and tail does not matter.
+        span_head: If the model finds entities itself: their `types`, their `max_tokens`, and the `label_frequency`,
+            which is the head's usual score for a true entity.
+        entity_check: How the span head scored on held-out training sentences, whether or not it was kept.
+        adapters: The settings of the PEFT adapters among the saved weights, by name.
         format_version: The layout of the saved folder.
     """
 
@@ -69,6 +76,9 @@ class SSLREConfig(PreTrainedConfig):
     calibration: dict[str, Any] | None = None
     compatible_labels: list[list[str]] | None = None
     symmetric_labels: list[str] | None = None
+    span_head: dict[str, Any] | None = None
+    entity_check: dict[str, Any] | None = None
+    adapters: dict[str, Any] | None = None
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -122,8 +132,6 @@ def check_format_version(version: int, what: str) -> None:
 
 def checked_markers(markers: str | None, encoder: PreTrainedConfig) -> str:
     """The kind of markers to use with this encoder."""
-    if encoder.model_type not in FAMILIES:
-        raise SSLREError(f"a {encoder.model_type} model cannot be the encoder: use one of {', '.join(FAMILIES)}")
     allowed = ("floating", "inline") if encoder.model_type in PACKED_FAMILIES else ("inline",)
     if markers not in (None, *allowed):
         raise SSLREError(f"a {encoder.model_type} encoder takes {' or '.join(allowed)} markers, not {markers!r}")
@@ -131,9 +139,11 @@ def checked_markers(markers: str | None, encoder: PreTrainedConfig) -> str:
 
 
 def first_position(encoder: PreTrainedConfig) -> int:
-    return encoder.pad_token_id + 1 if encoder.model_type in ("roberta", "xlm-roberta", "mpnet") else 0
+    return encoder.pad_token_id + 1 if encoder.model_type in OFFSET_FAMILIES else 0
 
 
 def room_for_text(encoder: PreTrainedConfig) -> int:
     """The encoder's positions, less two special tokens and four inline markers."""
-    return encoder.max_position_embeddings - first_position(encoder) - 6
+    # An encoder that we do not know may skip positions, as RoBERTa does.
+    known = encoder.model_type in (*PACKED_FAMILIES, *OFFSET_FAMILIES)
+    return getattr(encoder, "max_position_embeddings", 512) - (first_position(encoder) if known else 2) - 6

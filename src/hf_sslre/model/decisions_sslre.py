@@ -28,6 +28,14 @@ def probabilities(logits: np.ndarray, config: SSLREConfig) -> np.ndarray:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
+def discounted(scores: np.ndarray, entity_scores: np.ndarray, config: SSLREConfig) -> np.ndarray:
+    """A relation holds only if both spans are entities. The rest of the probability goes to the negative label."""
+    scores = scores * entity_scores[:, None].astype(scores.dtype)
+    if config.negative_id is not None:
+        scores[:, config.negative_id] += 1 - entity_scores
+    return scores
+
+
 def decide(scores: np.ndarray, config: SSLREConfig, threshold: float | None = None) -> np.ndarray:
     """One label id a row: the best relation if it reaches the threshold (default: the model's), else the negative."""
     threshold = config.threshold if threshold is None else threshold

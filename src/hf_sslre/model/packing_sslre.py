@@ -1,5 +1,6 @@
 """Tokenise rows, storing each sentence once, and pack pairs into the model's unpadded inputs."""
 
+import re
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
@@ -37,6 +38,10 @@ class Passages:
     def tokens_of(self, passage: int) -> np.ndarray:
         return self.tokens[self.starts[passage] : self.starts[passage + 1]]
 
+    def key_of(self, passage: int) -> bytes:
+        """Equal for passages with the same tokens."""
+        return self.tokens_of(passage).astype(np.int32).tobytes()
+
     def length_of(self, pairs: np.ndarray) -> np.ndarray:
         return self.starts[self.passage[pairs] + 1] - self.starts[self.passage[pairs]]
 
@@ -67,10 +72,10 @@ def tokenise(
     types, type_ids = array("i"), type_numbers(entity_types)
     tokens, starts, passage, spans = array("i"), array("q", [0]), array("i"), array("i")
     seen: dict[tuple[str, tuple[Span, ...]], int] = {}
-    opening, closing = tokenizer.cls_token_id, tokenizer.sep_token_id
+    opening, closing = special_ids(tokenizer)
     remaining = iter(rows)
     while chunk := list(islice(remaining, _ROWS_AT_ONCE)):
-        encoded = _encode(list(dict.fromkeys(row["text"] for row in chunk)), tokenizer)
+        encoded = encode_texts(list(dict.fromkeys(row["text"] for row in chunk)), tokenizer)
         for row in chunk:
             ids, token_starts, token_ends = encoded[row["text"]]
             pair = [_token_span(_characters(row, side, len(passage)), token_starts, token_ends) for side in "ht"]
@@ -86,6 +91,15 @@ def tokenise(
             types.extend(0 if name is None else type_ids.get(str(name).casefold(), 0) for name in names)
     by_pair = np.asarray(passage), np.asarray(spans).reshape(-1, 2, 2), np.asarray(types).reshape(-1, 2)
     return Passages(np.asarray(tokens), np.asarray(starts), *by_pair)
+
+
+def special_ids(tokenizer: Any) -> tuple[int, int]:
+    """The tokens that open and close a passage."""
+    opening = tokenizer.bos_token_id if tokenizer.cls_token_id is None else tokenizer.cls_token_id
+    closing = tokenizer.eos_token_id if tokenizer.sep_token_id is None else tokenizer.sep_token_id
+    if opening is None or closing is None:
+        raise SSLREError("this tokenizer has no tokens to open and close a text: set its cls_token and sep_token")
+    return opening, closing
 
 
 def window(length: int, head: Span, tail: Span, room: int) -> tuple[Span, ...]:
@@ -122,7 +136,10 @@ def _within(pieces: tuple[Span, ...], span: Span) -> Span:
     return offset + span[0] - start, offset + min(span[1], end) - start
 
 
-def _encode(texts: list[str], tokenizer: Any) -> dict[str, tuple[list[int], list[int], list[int]]]:
+def encode_texts(texts: list[str], tokenizer: Any) -> dict[str, tuple[list[int], list[int], list[int]]]:
+    """Each text's token ids, their starts and their ends."""
+    if not tokenizer.is_fast:
+        return {text: _encode_by_word(text, tokenizer) for text in texts}
     # A "[SEP]" that the user typed is text.
     batch = tokenizer(
         texts, add_special_tokens=False, split_special_tokens=True, return_attention_mask=False, verbose=False
@@ -133,6 +150,23 @@ def _encode(texts: list[str], tokenizer: Any) -> dict[str, tuple[list[int], list
         ids = encoding.ids or [tokenizer.unk_token_id]
         encoded[text] = ids, [start for start, _ in offsets], [end for _, end in offsets]
     return encoded
+
+
+def _encode_by_word(text: str, tokenizer: Any) -> tuple[list[int], list[int], list[int]]:
+    """A slow tokenizer gives no offsets. A piece that is not spelled in its word gets the rest of that word."""
+    ids, starts, ends = [], [], []
+    for word in re.finditer(r"\S+", text):
+        place = word.start()
+        for piece in tokenizer.tokenize(word[0], split_special_tokens=True):
+            letters = piece.removesuffix("@@").removesuffix("</w>").removeprefix("##").removeprefix("▁").lower()
+            spelled = letters and text[place : place + len(letters)].lower() == letters
+            ids.append(tokenizer.convert_tokens_to_ids(piece))
+            starts.append(min(place, word.end() - 1))
+            place += len(letters) if spelled else 0
+            ends.append(place if spelled else word.end())
+    # Offsets are searched, so they must not fall.
+    ends = np.minimum.accumulate(ends[::-1])[::-1].tolist() if ends else []
+    return (ids, starts, ends) if ids else ([tokenizer.unk_token_id], [0], [len(text)])
 
 
 def _characters(row: Mapping[str, Any], side: str, index: int) -> Span:

@@ -1,7 +1,7 @@
 """The "relation-extraction" pipeline for texts whose entities are given. It travels with the model."""
 
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, permutations
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from transformers import Pipeline
 
 from .configuration_sslre import check_model_type
-from .decisions_sslre import check_threshold, found_relations, probabilities
+from .decisions_sslre import check_threshold, discounted, found_relations, probabilities
 from .errors_sslre import SSLREError
 from .processing_sslre import SSLREProcessor, report_windows
 from .running_sslre import chunks, run_model
@@ -31,6 +31,7 @@ class Pairs(NamedTuple):
     rows: list[dict[str, Any]]  # What the model reads.
     entities: list[tuple[Entity, Entity]]  # For each row, the head and the tail as the output shows them.
     single: bool = False  # The user named the pair, so the negative label is an output too.
+    entity_scores: Sequence[float] = ()  # For each row, the probability that both spans are entities, if it is not 1.
 
 
 class PairPipeline(Pipeline):
@@ -120,7 +121,11 @@ class PairPipeline(Pipeline):
         report_windows(rows, passages, self.processor)
         tokens_of_a_text = (len(passages.tokens) + 2 * len(passages)) // max(len(passages.starts) - 1, 1)
         outputs = run_model(self.model, passages, max_tokens=batch_size and batch_size * tokens_of_a_text)
-        return inputs, probabilities(outputs.logits, self.model.config)
+        config, weights = (
+            self.model.config,
+            [w for pairs in inputs for w in pairs.entity_scores or [1] * len(pairs.rows)],
+        )
+        return inputs, discounted(probabilities(outputs.logits, config), np.array(weights), config)
 
     def postprocess(
         self, outputs: tuple[list[Pairs], np.ndarray], top_k: int | None = None, threshold: float | None = None
@@ -211,7 +216,7 @@ def _mentions(entity: Any, text: str, field: str) -> dict[Span, Entity]:
 
 
 def _checked_span(given: Mapping[str, Any], name: Any, text: str, field: str) -> Span:
-    pos = (given["start"], given.get("end")) if "start" in given else given["pos"]
+    pos: Any = (given["start"], given.get("end")) if "start" in given else given["pos"]
     try:
         start, end = (offset.__index__() for offset in pos)
     except (TypeError, ValueError, AttributeError):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from transformers import AutoConfig, AutoTokenizer, BatchFeature, PreTrainedConfig, ProcessorMixin
+from transformers.utils import cached_file
 
 from .configuration_sslre import SSLREConfig
 from .errors_sslre import SSLREError, naming_damaged_files
@@ -16,6 +17,14 @@ from .packing_sslre import Passages, pack, tokenise
 logger = logging.getLogger(__name__)
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+ABSENT_IS_FINE = {f"_raise_exceptions_for_{fault}": False for fault in ("missing_entries", "connection_errors")}
+_SENTENCEPIECE_FILES = (
+    "spm.model",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "sentencepiece.model",
+    "tokenizer.model",
+)
 
 
 class PackedBatch(BatchFeature):
@@ -105,9 +114,21 @@ def load_tokenizer(name: str | Path, encoder: PreTrainedConfig, **options: Any) 
     try:
         with naming_damaged_files(name, options.get("subfolder", "")):
             tokenizer = AutoTokenizer.from_pretrained(name, config=encoder, **options)
-    except ValueError as error:
-        if isinstance(error, SSLREError) or Path(name, options.get("subfolder", ""), "tokenizer.json").exists():
+    except SSLREError:
+        raise
+    except (ValueError, TypeError, ImportError) as error:
+        hub = {key: value for key, value in options.items() if key in HUB_OPTIONS} | ABSENT_IS_FINE
+        if cached_file(name, "tokenizer.json", **hub):
             raise
+        if any(cached_file(name, file, **hub) for file in _SENTENCEPIECE_FILES):
+            raise SSLREError(
+                f"{name} has a SentencePiece tokenizer, which could not be converted: "
+                "pip install sentencepiece protobuf, or if you have them, copy its files again"
+            ) from error
+        if isinstance(error, ImportError):
+            raise SSLREError(
+                f"the tokenizer of {name} needs another package: {' '.join(str(error).split())}"
+            ) from error
         return None
     return tokenizer if len(tokenizer) > len(tokenizer.all_special_ids) + 1 else None
 

@@ -1,18 +1,20 @@
 """Run a model over many pairs without gradients: whole sentences, sorted by length, batched by tokens."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from tqdm.auto import tqdm
 
+from .attention_sslre import TextCache
 from .decisions_sslre import IMPOSSIBLE, allowed_labels
 from .packing_sslre import Passages, pack
 from .processing_sslre import moved
 
-# Below this many tokens, casting the weights and compiling kernels costs more than bf16 saves.
-_BF16_FROM_TOKENS = 4000
+# Below this many tokens, casting the weights and compiling kernels costs more than half precision saves.
+_HALF_FROM_TOKENS = 4000
 # The rows of one sentence lie scattered through a file, and share an encoder pass only if they share a chunk.
 PAIRS_IN_A_CHUNK = 50_000
 _CHARACTERS_IN_A_CHUNK = 20_000_000
@@ -31,34 +33,35 @@ def run_model(
     pairs: np.ndarray | None = None,
     *,
     bf16: bool | None = None,
+    fp16: bool = False,
     max_tokens: int | None = None,
     share: tuple[int, int] = (0, 1),
     progress: str | None = None,
     type_limits: bool = True,
+    cache: TextCache | None = None,
 ) -> Outputs:
     """Outputs for `pairs` (default: all), in their order.
 
     Args:
-        bf16: The default is to use it for a large job on hardware where it is fast.
+        bf16, fp16: As for `half_dtype`.
         max_tokens: The size of a batch. The default suits the device.
         share: (rank, processes). The other ranks' rows are left at zero, so that the ranks' outputs add up.
         progress: The title of a progress bar.
         type_limits: Rule out the labels that the configuration's `type_limits` do not allow.
+        cache: For passages that it holds, only the markers go through the encoder.
     """
     pairs = np.arange(len(passages)) if pairs is None else pairs
     config, device = model.config, model.device
-    if bf16 is None:
-        bf16 = len(passages.tokens) >= _BF16_FROM_TOKENS and has_fast_bf16(device)
+    half = half_dtype(device, max(len(passages.tokens), cache.size if cache else 0), bf16, fp16)
     batches = list(batches_by_tokens(passages, pairs, config.markers, max_tokens or tokens_in_a_batch(device)))
     rank, processes = share
-    batches, results, was_training = batches[rank::processes], [], model.training
-    model.eval()
-    with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+    batches, results = batches[rank::processes], []
+    with evaluating(model, half):
         for places in tqdm(batches, desc=progress, disable=not progress or rank > 0, leave=False):
-            inputs = pack(passages, pairs[places], config.markers, **packing_options(device, bf16))
-            output = model(**moved(inputs, device))
+            inputs = pack(passages, pairs[places], config.markers, **packing_options(device, half is not None))
+            cached = {"cache": cache} if cache and _look_up(cache, passages, pairs[places], inputs, device) else {}
+            output = model(**moved(inputs, device), **cached)
             results.append((output.logits, output.embeddings))  # They stay on the device, which need not wait.
-    model.train(was_training)
     outputs = Outputs(*(np.zeros((len(pairs), n), np.float32) for n in (config.num_labels, config.projection_size)))
     if batches:
         places = np.concatenate(batches)
@@ -67,6 +70,38 @@ def run_model(
             logits[~allowed_labels(config)[*passages.types[pairs[places]].T]] = IMPOSSIBLE
         outputs.logits[places], outputs.embeddings[places] = logits, embeddings
     return outputs
+
+
+def _look_up(cache: TextCache, passages: Passages, pairs: np.ndarray, inputs: dict, device: torch.device) -> bool:
+    """Point the cache at the batch's tokens, if it holds all their passages."""
+    distinct, of_pair = np.unique(passages.passage[pairs], return_inverse=True)
+    firsts = np.array([cache.first_slots.get(passages.key_of(passage), -1) for passage in distinct])
+    if firsts.min() < 0:
+        return False
+    heads, positions = inputs["marker_slots"][:, 0].numpy(), inputs["position_ids"].numpy()
+    # Markers follow their text. The markers' own slots are overwritten, so any place will do for them.
+    order = heads.argsort()
+    next_pair = order[np.searchsorted(heads[order], np.arange(len(positions))).clip(max=len(order) - 1)]
+    cache.slots = torch.from_numpy((firsts[of_pair[next_pair]] + positions).clip(max=cache.size - 1)).to(device)
+    return True
+
+
+def half_dtype(device: torch.device, tokens: int, bf16: bool | None = None, fp16: bool = False) -> torch.dtype | None:
+    """None for fp32. If `bf16` is None, a large job gets bf16 where that is fast, and otherwise fp16 on CUDA."""
+    if bf16 is None and not fp16 and tokens >= _HALF_FROM_TOKENS:
+        bf16, fp16 = has_fast_bf16(device), device.type == "cuda"
+    return torch.bfloat16 if bf16 else torch.float16 if fp16 else None
+
+
+@contextmanager
+def evaluating(model: Any, half: torch.dtype | None) -> Iterator[None]:
+    was_training = model.training
+    model.eval()
+    try:
+        with torch.no_grad(), torch.autocast(model.device.type, half or torch.bfloat16, enabled=half is not None):
+            yield
+    finally:
+        model.train(was_training)
 
 
 def batches_by_tokens(passages: Passages, pairs: np.ndarray, markers: str, max_tokens: int) -> Iterator[np.ndarray]:

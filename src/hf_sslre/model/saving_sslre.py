@@ -18,7 +18,7 @@ from transformers.utils import CONFIG_NAME, SAFE_WEIGHTS_NAME, cached_file
 from transformers.utils import logging as transformers_logging
 
 from .errors_sslre import SSLREError, naming_damaged_files
-from .processing_sslre import HUB_OPTIONS, SSLREProcessor, load_tokenizer
+from .processing_sslre import ABSENT_IS_FINE, HUB_OPTIONS, SSLREProcessor, load_tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,8 @@ class SelfContainedModel(PreTrainedModel):
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | Path | None, *args: Any, **kwargs: Any) -> Any:
         name = pretrained_model_name_or_path
-        if name and Path(name, "model.onnx").is_file() and not any(Path(name).glob("*.safetensors")):
+        folder = Path(name or "", kwargs.get("subfolder", ""))
+        if name and (folder / "model.onnx").is_file() and not any(folder.glob("*.safetensors")):
             raise SSLREError(f"{name} is an export for ONNX Runtime: load it with hf_sslre.Predictor")
         advice = "this is no trained relation extractor; to start from an encoder, use from_encoder"
         loaded = load_weights(super().from_pretrained, name, advice, *args, **kwargs)
@@ -56,8 +57,7 @@ class SelfContainedModel(PreTrainedModel):
         """Read now, since the folder may be gone or changed by the time the model is saved."""
         hub = {key: value for key, value in options.items() if key in HUB_OPTIONS}
         self.tokenizer = load_tokenizer(name, self.config.text_config, **hub)
-        absent_is_fine = {f"_raise_exceptions_for_{fault}": False for fault in ("missing_entries", "connection_errors")}
-        if card and (file := cached_file(name, CARD_FILE, **hub, **absent_is_fine)):
+        if card and (file := cached_file(name, CARD_FILE, **hub, **ABSENT_IS_FINE)):
             self.card = Path(file).read_text(encoding="utf-8-sig", errors="replace")
 
     def resize_token_embeddings(self, new_num_tokens: int | None = None, *args: Any, **kwargs: Any) -> Any:
