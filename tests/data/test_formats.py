@@ -193,11 +193,12 @@ def test_masks(read):
         ([-1, 1] * 600 + [2], [None, "1"] * 600 + ["2"]),
         (["born_in", -1], ["born_in", None]),
         (["1.0", "", "0.0", "2.50"], ["1", None, "0", "2.50"]),
+        (["1E+00", "−1", "007"], ["1", None, "007"]),
         ([[0, 1, 0], [1, 0, 1], [0, 0, 0]], ["1", ["0", "2"], None]),
         ([[0.1, 0.9], [0.5, 0.5], "[0.8 0.2]"], ["1", None, "0"]),
         ([[0, 1], [3], [1, 2]], [["0", "1"], ["3"], ["1", "2"]]),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_labels_as_label_models_write_them(read, given, labels):
     rows = read(table([["text", "head", "tail", "label"], *([*FACTS[0][:3], label] for label in given)]))
@@ -292,3 +293,11 @@ def test_an_unknown_layout_gets_no_advice_that_cannot_help(read, content):
 def test_skipping_is_not_advised_if_no_row_would_be_left(read):
     with pytest.raises(SSLREError, match=r"'Cora' is not in the text$"):
         read("text,head,tail\nAda met Bram,Ada,Cora\n")
+
+
+def test_a_text_that_changed_after_it_was_annotated(read):
+    padded = read(LAYOUTS["doccano"].replace('"text": "', '"text": " '))
+    assert [given["h"]["name"] for given in padded] == ["Zoë Quill", "Bram"]
+    with pytest.raises(SSLREError, match=r"row 1: .*cuts a word"):
+        read(LAYOUTS["doccano"].replace('"text": "', '"text": "Re'))
+    assert core(read(LAYOUTS["pubtator"].replace("\n", " \n")))[0]["t"] == ROWS[0]["t"]

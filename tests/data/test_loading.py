@@ -1,7 +1,9 @@
+import json
+
 import datasets
 import pandas as pd
 import pytest
-from data.layouts import FACTS, NAMED, ROWS, json_lines, table, tagged
+from data.layouts import FACTS, LAYOUTS, NAMED, ROWS, core, json_lines, table, tagged
 
 from hf_sslre import load_relations
 from hf_sslre.data import tables
@@ -123,3 +125,9 @@ def test_a_data_set_on_the_hub(monkeypatch, tmp_path):
     for mistyped in ("data/train", "owner/train.jsonl"):
         with pytest.raises(SSLREError, match="No such file"):
             load_relations(mistyped)
+
+
+@pytest.mark.parametrize("layout", ["spert", "docred", "label-studio", "tacred"])
+def test_raw_layouts_in_a_dataset_or_its_data_frame(layout):
+    raw = datasets.Dataset.from_list(json.loads(LAYOUTS[layout]))
+    assert core(read_rows(raw)) == core(read_rows(raw.to_pandas())) == ROWS

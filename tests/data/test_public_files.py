@@ -2,6 +2,7 @@
 
 import pytest
 
+from hf_sslre.data.aligning.knowledge_base import KnowledgeBase, add_entities, add_triples
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import checked_rows
 from hf_sslre.data.summary import summarize
@@ -41,3 +42,40 @@ def test_counts(shared_data, tmp_path, name):
     summary = summarize(checked_rows(read_rows(shared_data / name, skip_invalid=True, invalid_folder=tmp_path)))
     invalid = sum(len(file.read_bytes().splitlines()) for file in tmp_path.iterdir())
     assert (summary.rows + invalid, len(summary.labels), summary.negative_label, invalid) == COUNTS[name]
+
+
+# Relations other than the negative one, and how many of those name what is not in the text.
+RELATIONS = {
+    "redocred.json": (349, 0),
+    "prodigy.jsonl": (54, 0),
+    "cdr_pubtator.txt": (124, 1),
+    "wrench_semeval.json": (100, 0),
+    "blue_ddi.tsv": (61, 0),
+    "pgr.tsv": (77, 0),
+    "text2kg_webnlg.jsonl": (283, 45),
+    "gad_train.tsv": (111, 0),
+    "duie2.jsonl": (193, 0),
+}
+
+
+@pytest.mark.parametrize("name", RELATIONS)
+def test_relations(shared_data, tmp_path, name):
+    summary = summarize(read_rows(shared_data / "more_formats" / name, skip_invalid=True, invalid_folder=tmp_path))
+    invalid = sum(len(file.read_bytes().splitlines()) for file in tmp_path.iterdir())
+    assert (summary.rows - summary.labels.get(summary.negative_label, 0) + invalid, invalid) == RELATIONS[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "entities", "facts"),
+    # Of DBpedia's 103 statements, 50 are types, 3 are names, and one repeats another in a second language tag.
+    [
+        ("fb15k237_triples.tsv", "fb15k237_entity2text.txt", 200),
+        ("umls_triples.tsv", None, 652),
+        ("dbpedia.nt", None, 49),
+    ],
+)
+def test_knowledge_bases(shared_data, name, entities, facts):
+    folder, kb = shared_data / "more_formats", KnowledgeBase()
+    add_triples(kb, folder / name, add_entities(kb, folder / entities, None) if entities else set(), {}, None, None)
+    assert sum(map(len, kb.facts.values())) == facts
+    assert not any(name.startswith(("/m/", "http")) or "_" in name for name in kb.entities_named)

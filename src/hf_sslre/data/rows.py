@@ -40,7 +40,7 @@ _NEGATIVE_SUFFIX = re.compile(r"[\W_](false|none|no[\W_]?rel(ation)?)$", re.IGNO
 _TWO_CLASSES = {("0", "1"), ("-1", "1"), ("-1", "+1"), ("-", "+"), ("no", "yes"), ("n", "y"), ("f", "t")}
 _BLANKS = {"", "nan", "NaN", "NAN", "<NA>", "NaT"}  # As pandas writes them. NA and None are labels.
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "y"), True) | dict.fromkeys(("false", "0", "no", "n"), False)
-_WHOLE_FLOAT = re.compile(r"^([+-]?\d+)\.0+$")  # pandas writes 1.0 for 1 in a column with a blank.
+_WHOLE_FLOAT = re.compile(r"^([+−-]?\d+)(\.0+)?([Ee]\+00)?$")  # pandas writes 1.0 for 1 in a column with a blank.
 # Punctuation inside a label, unless it parts two digits.
 _SEPARATOR = re.compile(r"(?<=[^\W_])(?!(?<=\d)[\W_]+\d)[\s_./:\u2010-\u2015-]+(?=[^\W_])|(?<!\d)\s+|\s+(?!\d)")
 
@@ -255,7 +255,7 @@ def python_records(rows: Iterable[Any], features: Mapping[str, Any] | None = Non
     if hasattr(rows, "iterrows") or getattr(getattr(rows, "info", None), "builder_name", None) == "csv":
         _refuse_lost_negatives(rows)
     if hasattr(rows, "iterrows"):
-        rows = rows.to_dict("records")  # type: ignore[attr-defined]
+        rows = map(_without_arrays, rows.to_dict("records"))  # type: ignore[attr-defined]
     features = features or getattr(rows, "features", None) or {}
     if hasattr(rows, "with_format"):  # A Dataset decodes batches several times faster than single rows.
         batches = rows.with_format(None).iter(1_000)
@@ -307,11 +307,18 @@ def _checked_label(value: Any, field: str) -> str | None:
         return None
     if not isinstance(value, str | int):
         raise FieldError(field, f"expected a label or a list of labels, not {brief(value)}")
-    return _WHOLE_FLOAT.sub(r"\1", label) if label[-1] == "0" else label
+    return number[1].replace("−", "-") if (number := _WHOLE_FLOAT.match(label)) else label
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _without_arrays(value: Any) -> Any:
+    """A `DataFrame` that came from Arrow holds its lists as NumPy arrays."""
+    if isinstance(value := _plain(value), dict):
+        return {key: _without_arrays(item) for key, item in value.items()}
+    return list(map(_without_arrays, value)) if isinstance(value, list) else value
 
 
 def _class_names(value: Any, kind: Any) -> Any:

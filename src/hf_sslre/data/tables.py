@@ -41,7 +41,7 @@ def write_table(rows: Iterable[Mapping[str, Any]], stream: BinaryIO, suffix: str
         if suffix == ".xlsx":
             if count >= _EXCEL_ROWS:
                 raise SSLREError(f"a sheet cannot hold {count:,} rows: name a .csv file")
-            _write_workbook(grid, list(names), stream)
+            _write_workbook(grid, list(names), count, stream)
         else:
             # Excel takes a file without a byte-order mark for the local code page.
             text = codecs.getwriter("utf-8-sig")(stream, "backslashreplace")
@@ -69,12 +69,14 @@ def _cell(value: Any) -> Any:
     return to_json(value) if is_odd_number or isinstance(value, list | dict) else value
 
 
-def _write_workbook(grid: Iterable[list[Any]], names: list[str], stream: BinaryIO) -> None:
+def _write_workbook(grid: Iterable[list[Any]], names: list[str], count: int, stream: BinaryIO) -> None:
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
 
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("rows")
+    # Without its size, a reader has to go through the sheet twice.
+    sheet.calculate_dimension = lambda: f"A1:{openpyxl.utils.get_column_letter(len(names) or 1)}{count + 1}"
     try:
         for number, cells in enumerate(grid):
             for index, value in enumerate(cells):

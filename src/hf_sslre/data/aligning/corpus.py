@@ -94,8 +94,8 @@ def split_sentences(text: str | Iterable[str], language: str = "en", lines: bool
     offset = 0
     given = io.StringIO(text, newline="") if isinstance(text, str) else text
     for block in given if lines else _blocks(given):
-        for place, sentence in [(0, block)] if lines else _segments(block, language):
-            start = offset + place
+        for at, sentence in [(0, block)] if lines else _segments(block, language):
+            start = offset + at
             for piece in [sentence] if lines else _unless_wrapped(sentence):
                 if trimmed := piece.strip():
                     first = start + len(piece) - len(piece.lstrip())

@@ -151,7 +151,7 @@ def _label_studio(task: Any) -> Iterator[Any]:
             entities = [entity | {"type": None} for entity in entities]
         data = task["data"]
         texts = [name for name, value in data.items() if isinstance(value, str)]
-        column = text_column_among(tuple(texts)) or max(texts, key=lambda name: len(data[name]))
+        column = text_column_among(tuple(texts)) or max(texts, key=lambda name: len(data[name]), default="text")
         kept = {f"original_{name}" if name in ("entities", "relations") else name: data[name] for name in data}
         yield {"text": kept.pop(column), **kept, "entities": entities, "relations": relations}
 

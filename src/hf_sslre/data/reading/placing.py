@@ -12,7 +12,16 @@ from unicodedata import is_normalized, normalize
 
 from hf_sslre.data.rows import FieldError, Row, brief, check_pair_count
 from hf_sslre.errors import SSLREError
-from hf_sslre.model.spans_sslre import Span, closest_pair, cuts_word, find_name, folded, is_whole_words, stripped
+from hf_sslre.model.spans_sslre import (
+    UNSPACED,
+    Span,
+    closest_pair,
+    cuts_word,
+    find_name,
+    folded,
+    is_whole_words,
+    stripped,
+)
 
 OFFSETS = ("characters", "characters-inclusive", "tokens", "tokens-inclusive", "utf-16")
 _TOKEN = re.compile(r"[^ \t\r\n]+")  # A no-break space holds a token together.
@@ -23,10 +32,11 @@ _ENOUGH_SPANS = 10
 _DECORATED = re.compile(r"""\s*(?:["“](.+)["”](?:@[\w-]+|\^\^\S+)?|(.+)[ _]\([^()]+\))\s*""", re.DOTALL)
 
 # Where other programs count characters otherwise than Python does: which characters, and as how many each.
-_UTF16, _CRLF = "UTF-16 units", "a Windows line end as one"
+_UTF16, _CRLF, _PADDING = "UTF-16 units", "a Windows line end as one", "no leading space"
 _RECOUNTS: dict[str, tuple[re.Pattern[str], Callable[[str], int]]] = {
     _UTF16: (re.compile(r"[\U00010000-\U0010ffff]"), lambda _: 2),
     _CRLF: (re.compile(r"\r(?=\n)"), lambda _: 0),
+    _PADDING: (re.compile(r"^\s+"), lambda _: 0),
     "a line end as two": (re.compile(r"(?<!\r)\n"), lambda _: 2),
     "UTF-8 bytes": (re.compile(r"[^\0-\x7f]"), lambda character: len(character.encode(errors="replace"))),
 }
@@ -65,7 +75,7 @@ class Document:
         entities = self.entities or [entity for pair in self.pairs for entity in pair[:2]]
         return [each for entity in entities for each in entity.mentions or (entity,) if each.start is not None]
 
-    def units(self, recounts: Iterable[str] = (_UTF16, _CRLF)) -> list[Unit]:
+    def units(self, recounts: Iterable[str] = (_UTF16, _CRLF, _PADDING)) -> list[Unit]:
         """The ways of counting characters that differ on this text, Python's first."""
         present = [name for name in recounts if _RECOUNTS[name][0].search(self.text)]
         return [unit for size in range(3) for unit in combinations(present, size)] if present else [()]
@@ -76,7 +86,7 @@ class Document:
             widths = [1] * len(self.text)
             for pattern, width in map(_RECOUNTS.__getitem__, unit):
                 for found in pattern.finditer(self.text):
-                    widths[found.start()] = width(found[0])
+                    widths[found.start() : found.end()] = map(width, found[0])
             self._indices[unit] = {count: index for index, count in enumerate(accumulate(widths, initial=0))}
         return self._indices[unit].get(offset, -1)
 
@@ -104,7 +114,8 @@ class Placer:
     def __init__(self, offsets: str, certainty: str, negative_label: str | None, sample: Sequence[Document]) -> None:
         self.offsets, self._certainty, self._negative_label = offsets, certainty, negative_label
         self.notes: Counter[str] = Counter()
-        self._support: Counter[str] = Counter()  # For each recount, the texts that show it less those that deny it.
+        # For each recount, the texts that show it less those that deny it. Leading spaces usually are counted.
+        self._support = Counter({_PADDING: -1})
         for document in sample:
             with suppress(FieldError):
                 self._unit(document)
@@ -157,12 +168,11 @@ class Placer:
             unit = document.unit = self._unit(document) if document.unit is None else document.unit
             span = stripped(document.text, *_span(mention, document, self.offsets, unit))
             if not is_whole_words(document.text, *span):
-                # "Iran" may be meant in "Iranian", but hardly a word's end, or a part of every entity.
+                # "Iran" may be meant in "Iranian", but hardly a part of every entity or, in a table, a word's end.
                 others = (_span_or_none(each, document, self.offsets, unit) for each in document.with_offsets())
-                if self._certainty == "inferred" and (
-                    cuts_word(document.text, span[0])
-                    or not any(s and is_whole_words(document.text, *s) for s in others)
-                ):
+                all_cut = not any(other and is_whole_words(document.text, *other) for other in others)
+                starts_inside = self._certainty == "inferred" and cuts_word(document.text, span[0])
+                if starts_inside or (all_cut and self._certainty != "given"):
                     cut = f"{brief(document.text[slice(*span)])}, which cuts a word; if that is meant, give --offsets"
                     raise _fault(mention, self.offsets, cut)
                 self.notes["spans that cut a word"] += 1
@@ -180,14 +190,15 @@ class Placer:
         spans = {unit: tuple(_span_or_none(each, document, self.offsets, unit) for each in mentions) for unit in units}
         clean = {unit: sum(_is_clean(document.text, span) for span in spans[unit] if span) for unit in units}
         best = [unit for unit in units if clean[unit] == max(clean.values())]
-        for name in units[-1]:
+        recounts = [unit[0] for unit in units if len(unit) == 1]
+        for name in recounts:
             self._support[name] += all(name in unit for unit in best) - all(name not in unit for unit in best)
         support = {unit: sum(self._support[name] for name in unit) for unit in best}
         best = [unit for unit in best if support[unit] == max(support.values())]
         if len({spans[unit] for unit in best}) > 1 and self._certainty != "specified":
             raise FieldError(
                 mentions[0].column,
-                f"cannot tell whether the offsets count {' or '.join(units[-1])}: add names, or give --offsets "
+                f"cannot tell whether the offsets count {' or '.join(recounts)}: add names, or give --offsets "
                 "characters or utf-16",
             )
         return best[0]
@@ -218,8 +229,8 @@ def settle_offsets(sample: Sequence[Document], usual: str | None) -> str:
     fits = {way: verdicts.count(True) for way, verdicts in judged.items() if verdicts.count(None) < fewest + margin}
     most = max(fits.values())
     close = [way for way in fits if most - fits[way] < max(margin, 2 if way == usual else 0)]
-    # Inclusive token offsets would show a one-word entity, which exclusive ones cannot express, among so many.
-    suspect = usual == "tokens-inclusive" and "tokens" in close
+    # With inclusive ends, some of so many spans would start and end at one word, and rule out exclusive ones.
+    suspect = usual == "tokens-inclusive" and "tokens" in close and not UNSPACED.search(sample[0].text)
     if suspect and (len(mentions) >= _ENOUGH_SPANS or fits.get(usual or "", 0) < most):
         usual = None
     if usual is not None and (
@@ -244,6 +255,7 @@ def _span(mention: Mention, document: Document, offsets: str, unit: Unit = ()) -
         start, end = spans[start][0], None if end is None else spans[end - 1][1]
     elif unit:
         start, end = document.index(start, unit), None if end is None else document.index(end, unit)
+        end = end - 1 if end and text[end - 1] == "\r" else end
     if end is None:
         end = start + len((mention.name or "").strip())
     if not 0 <= start < end <= len(text):

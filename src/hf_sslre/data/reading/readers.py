@@ -281,7 +281,9 @@ class DocumentReader(Reader):
         given = enumerate(list_in(record.get(self._entities) or [], self._entities))
         entities = [entity_in(entity, f"{self._entities}[{index}]") for index, entity in given]
         has_ids = all("id" in entity.details for entity in entities)
-        pointers = {str(entity.details["id"] if has_ids else index): entity for index, entity in enumerate(entities)}
+        pointers = {
+            str(_whole(entity.details["id"]) if has_ids else index): entity for index, entity in enumerate(entities)
+        }
         relations = enumerate(list_in(record.get(self._relations), self._relations))
         pairs = [self._pair(relation, f"{self._relations}[{index}]", pointers) for index, relation in relations]
         ends = {end for pair in pairs for end in pair[:2]}
@@ -322,6 +324,7 @@ class DocumentReader(Reader):
             ends, label = [], None
         if len(ends) != 2:
             raise FieldError(column, f"expected [head, relation, tail], not {brief(relation)}")
+        ends = list(map(_whole, ends))
         is_id = (type(end) is str and end in pointers and not end.isdigit() for end in ends)
         if type(ends[0]) is type(ends[1]) is int or any(is_id) or all(type(e) is str and e in pointers for e in ends):
             fault = f"{{}} points at none of the {len(pointers)} entities"
@@ -335,6 +338,10 @@ class DocumentReader(Reader):
             predicate = entity_in(label, column)
             label = predicate.name or predicate.details.get("id", label)
         return head, tail, relation_in(label, column)
+
+
+def _whole(pointer: Any) -> Any:
+    return int(pointer) if type(pointer) is float and pointer.is_integer() else pointer
 
 
 def _is_in(name: str, text: str) -> bool:

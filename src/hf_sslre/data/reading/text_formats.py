@@ -80,17 +80,22 @@ def _pubtator_record(name: str, lines: list[str]) -> Any:
         cells = line.split("\t")
         if text := _PUBTATOR_TEXT.match(line):
             texts.append(text[3])
-        elif len(cells) >= 5 and cells[1].isdigit():
-            mention = {"start": cells[1], "end": cells[2], "name": cells[3]}
+        elif len(cells) >= 5 and re.fullmatch(r"\d{1,9} \d{1,9}", " ".join(cells[1:3])):
+            mention = {"start": int(cells[1]), "end": int(cells[2]), "name": cells[3]}
             for key in re.split("[|,]", cells[5].strip()) if len(cells) > 5 else ():
                 if key not in ("", "-", "-1"):
                     concept = concepts.setdefault(key, {"id": key, "uri": key, "type": cells[4], "mentions": []})
                     concept["mentions"].append(mention)
-        elif len(cells) >= 4:
+        elif len(cells) >= 4 and not cells[1].isdigit():
             relations.append({"type": cells[1], "head": cells[2].strip(), "tail": cells[3].strip()})
         else:
             return Unreadable(f"not a title, abstract, mention or relation: {brief(line)}", lines)
-    return {"text": " ".join(texts), "id": name, "entities": list(concepts.values()), "relations": relations}
+    joined = " ".join(texts)
+    if not all(
+        each["name"] == joined[each["start"] : each["end"]] for c in concepts.values() for each in c["mentions"]
+    ):
+        joined = " ".join(map(str.rstrip, texts))  # An editor may have padded the title.
+    return {"text": joined, "id": name, "entities": list(concepts.values()), "relations": relations}
 
 
 def _is_semeval(head: str) -> bool:
