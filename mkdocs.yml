@@ -20,6 +20,7 @@ nav:
   - Checkpoints: checkpoints.md
   - Several processes: several-processes.md
   - Auditing labels: audit.md
+  - Checking a sample: review.md
   - Using a model: using-a-model.md
   - The Hub: hub.md
   - Scores: scores.md

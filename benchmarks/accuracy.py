@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks import systems
 from benchmarks.grid import CPU_COLUMN, Record, Trial, add_run_options, markdown, results_parser, run_grid, table_lines
 from benchmarks.peers.base import BagTrainer
+from benchmarks.tasks import SUITE
 from hf_sslre.data.rows import Row, labels_of, pair_key
 from hf_sslre.metrics.bags import rank_bags
 from hf_sslre.metrics.scoring import score_logits
@@ -56,8 +57,8 @@ def scores_of(trainer: SSLRETrainer, rows: list[Row]) -> Record:
 def measure(trial: Trial) -> Record:
     task = trial.open_task()
     test, descriptions = task.rows("test"), systems.descriptions_for(trial.system, task)
-    with trial.timed(task.rows("train")) as run:
-        trainer = systems.train(trial.system, run, descriptions)
+    with trial.timed(task.true_rows() if trial.system == "true-labels" else task.rows("train")) as run:
+        trainer = systems.train(trial.system, run, descriptions, systems.checked_for(trial.system, task, run))
     figures = scores_of(trainer, test)
     if trial.system in systems.MAPPED:
         figures["vectors"] = f"vectors/{uuid.uuid4().hex}.npy"
@@ -69,8 +70,7 @@ def measure(trial: Trial) -> Record:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = results_parser(__doc__, RESULTS)
-    tasks = ["semeval40", "nyt", "chemprot", "semeval"]
-    parser.add_argument("--on", nargs="+", default=tasks, metavar="TASK", help="default: %(default)s")
+    parser.add_argument("--on", nargs="+", default=SUITE, metavar="TASK", help="default: %(default)s")
     names = [*systems.GROUPS, *systems.SETTINGS, *systems.PEERS]
     add_run_options(parser, names, default=["supervised", "sslre"], seeds=[42, 43, 44])
     args = parser.parse_args(argv)

@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.grid import CPU_COLUMN, Record, Trial, add_run_options, markdown, results_parser, run_grid, table_lines
 from benchmarks.peers.confident_learning import SOURCES, label_issues
 from benchmarks.systems import descriptions_for
+from benchmarks.tasks import SUITE
 from hf_sslre.audit.judging import judge_labels
 from hf_sslre.metrics.sentence import precision_recall_f1
 
@@ -48,7 +49,7 @@ def measure(trial: Trial) -> Record:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = results_parser(__doc__, "runs/audit.jsonl")
-    tasks = ["semeval40", "semeval-other", "semeval", "chemprot", "nyt"]
+    tasks = [*SUITE, "semeval-other", "semeval"]
     parser.add_argument("--on", nargs="+", default=tasks, metavar="TASK", help="default: %(default)s")
     ours = ["sslre", "sslre-descriptions"]
     add_run_options(parser, [*ours, *SOURCES], default=[*ours, "cleanlab-frozen", "cleanlab"], seeds=[42])

@@ -39,11 +39,8 @@ evidence = Evidence(
     flagged=score > 0.5,
     suggested=np.where(score > 0.5, rival, given),
     target=given,
-    vote=1 - score,
-    probability=1 - score,
-    entailment=1 - score,
-    stated=score,
-    label_odds=score,
+    scores={"classifier": 1 - score},
+    reasons={"classifier": score},
     neighbours=random.integers(args.rows, size=(args.rows, 5)),
     vectors=vectors / np.linalg.norm(vectors, axis=1, keepdims=True),
 )

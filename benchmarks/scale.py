@@ -22,30 +22,38 @@ from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row
 from hf_sslre.inference.predictor import Predictor
 from hf_sslre.model.running_sslre import Outputs
-from hf_sslre.selection import votes
 from hf_sslre.selection.entries import Entries
 from hf_sslre.selection.judge import Judge
 from hf_sslre.selection.neighbours import nearest
-from hf_sslre.selection.second_opinion import SecondOpinion
+from hf_sslre.selection.sources import network
+from hf_sslre.selection.sources.lexical import Names, Words
 
 
 def resident() -> str:
     return f"{psutil.Process().memory_info().rss / 1e9:.2f}"
 
 
+def _row(number: int, cluster: int, label: str) -> Row:
+    head, text = f"{number:08}", f"{number:08} is said by word{cluster:03} to be near the tail"
+    return {"text": text, "h": {"name": head, "pos": [0, 8]}, "t": {"name": "tail", "pos": [43, 47]}, "relation": label}
+
+
 def neighbours(options: argparse.Namespace) -> None:
-    """Selection on synthetic vectors: 25 classes of 40 overlapping clusters each, a third of the labels redrawn."""
+    """Selection on synthetic rows and vectors: 1,000 overlapping clusters in --labels classes."""
     random, count = np.random.default_rng(0), options.rows
-    cluster = random.integers(1000, size=count)
-    centres = random.standard_normal((25, 128), np.float32).repeat(40, 0) + random.standard_normal(
-        (1000, 128), np.float32
-    )
+    classes, cluster = options.labels, random.integers(1000, size=count)
+    centres = random.standard_normal((classes, 128), np.float32)[np.arange(1000) % classes]
+    centres += random.standard_normal((1000, 128), np.float32)
     vectors = random.standard_normal((count, 128), np.float32)
     vectors += centres[cluster]
-    true = cluster // 40
-    given = np.where(random.random(count) < 1 / 3, random.integers(25, size=count), true)
-    logits = 3 * np.eye(25, dtype=np.float32)[true] + random.standard_normal((count, 25), np.float32)
-    entries = Entries([], [str(label) for label in range(25)], None, None, np.arange(count), given, np.arange(count))
+    true = cluster % classes
+    given = np.where(random.random(count) < 1 / 3, random.integers(classes, size=count), true)
+    logits = random.standard_normal((count, classes), np.float32)
+    logits[np.arange(count), true] += 3
+    labels, numbers = [str(label) for label in range(classes)], np.arange(count)
+    rows = [_row(index, cluster[index], labels[given[index]]) for index in range(count)]
+    ids = {label: index for index, label in enumerate(labels)}
+    entries = Entries(rows, labels, None, None, numbers, given, numbers, np.zeros(count, bool), ids)
     sampled: list[tuple[int, np.ndarray]] = []
 
     def sampling(*arguments: Any) -> Iterator[tuple]:
@@ -54,10 +62,12 @@ def neighbours(options: argparse.Namespace) -> None:
             yield rows, similarities, found
 
     start = time.perf_counter()
-    with patch.object(votes, "nearest", sampling):
-        evidence = Judge(entries, SecondOpinion(entries, read_wording=False), neighbours=100)(Outputs(logits, vectors))
+    with patch.object(network, "nearest", sampling):
+        judge = Judge(entries, network.Neighbours(100), [network.Classifier(), Names(), Words()])
+        evidence = judge.first(Outputs(logits, vectors))
     print(f"{time.perf_counter() - start:.0f} s; flags right for {(evidence.flagged == (given != true)).mean():.3f}")
-    exact = (np.argpartition(-(evidence.vectors @ evidence.vectors[row]), 101)[:101] for row, _ in sampled)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    exact = (np.argpartition(-(vectors @ vectors[row]), 101)[:101] for row, _ in sampled)
     recall = np.mean([np.isin(found, best).mean() for (_, found), best in zip(sampled, exact, strict=True)])
     print(f"recall {recall:.3f} on {len(sampled)} rows")
 
@@ -95,6 +105,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--labels", type=int, default=80)
     parser.add_argument("--file")
     parser.add_argument("--copies", type=int, default=10)
     parser.add_argument("--model", help="the encoder to train, or the model to predict with")

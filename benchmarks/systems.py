@@ -8,7 +8,11 @@ from benchmarks.peers.bags import PoolingTrainer
 from benchmarks.peers.confident_learning import SOURCES, train_filtered
 from benchmarks.peers.pare import PareTrainer
 from benchmarks.peers.sent import train_sent
-from benchmarks.tasks import Run, Task
+from benchmarks.tasks import UNKNOWN, Run, Task
+from hf_sslre.audit.judging import judge_labels
+from hf_sslre.data.descriptions import Schema
+from hf_sslre.data.rows import Row
+from hf_sslre.review.sampling import review_rows
 from hf_sslre.training.trainer import SSLRETrainer
 
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -30,13 +34,17 @@ DEPARTURES: dict[str, dict[str, Any]] = {
     "repeated-unlabelled": {"cycle_unlabelled": True},
     "inline-markers": {"markers": "inline"},
     "near-text": {"context_tokens": 3},
-    "no-wording": {"read_wording": False},
+    "no-wording": {"source_weights": "wording=0"},
 }
 DROPOUT_SWEEP = {f"strong-dropout-{rate}": {"strong_dropout": rate} for rate in (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)}
+CHECKED = {f"sslre-checked-{count}": count for count in (25, 50, 100, 200, 400)}
 SETTINGS: dict[str, dict[str, Any]] = {
     "sslre": {},
     "sslre-descriptions": {},
+    **{name: {} for name in CHECKED},
     "supervised": {"method": "supervised"},
+    "supervised-3-epochs": {"method": "supervised", "num_train_epochs": 3},
+    "true-labels": {"method": "supervised"},
     "paper": {"method": "paper"},
     **ABLATIONS,
     **DEPARTURES,
@@ -66,14 +74,23 @@ def expanded(names: list[str]) -> list[str]:
     return list(dict.fromkeys(system for name in names for system in GROUPS.get(name, [name])))
 
 
-def descriptions_for(system: str, task: Task) -> dict[str, str] | None:
+def descriptions_for(system: str, task: Task) -> Schema | None:
     return task.descriptions() if system in DESCRIBED else None
 
 
-def train(system: str, run: Run, descriptions: dict[str, str] | None = None) -> SSLRETrainer:
+def checked_for(system: str, task: Task, run: Run) -> list[Row] | None:
+    """The audit chooses the rows, and the true labels answer. An unknown one uses up its place."""
+    if system not in CHECKED:
+        return None
+    evidence, gold = judge_labels(run.rows, encoder=run.encoder, **run.settings), task.gold()
+    chosen = review_rows(run.rows, evidence.noise_score, CHECKED[system], evidence.negative_label, run.seed)
+    return [row | {"relation": gold[row["row"]]} for row in chosen if gold[row["row"]] != UNKNOWN]
+
+
+def train(system: str, run: Run, descriptions: Schema | None = None, checked: list[Row] | None = None) -> SSLRETrainer:
     if system in PEERS:
         return PEERS[system](run)
     args = run.arguments(**SETTINGS[system])
-    trainer = SSLRETrainer(run.encoder, args, train_dataset=run.rows, descriptions=descriptions)
+    trainer = SSLRETrainer(run.encoder, args, train_dataset=run.rows, descriptions=descriptions, checked=checked)
     trainer.train()
     return trainer

@@ -6,11 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from hf_sslre.data.descriptions import load_descriptions
+from hf_sslre.data.descriptions import Schema, load_schema
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row, find_negative_label
 from hf_sslre.training.arguments import SSLRETrainingArguments
 from hf_sslre.training.setup import bare_rows, label_names
+
+UNKNOWN = "?"
+SUITE = [
+    *("semeval40", "nyt", "chemprot", "semeval-rules", "semeval-mixtral"),
+    *("crowdtruth-distant", "crowdtruth-worker", "scier-kb", "conll04-kb"),
+]
 
 
 @dataclass(frozen=True)
@@ -20,12 +26,23 @@ class Task:
     folder: Path
 
     def rows(self, part: str) -> list[Row]:
-        folder = self.folder.with_name("semeval") if part == "test" and self._is_semeval else self.folder
-        return list(read_rows(folder / f"{part}.jsonl"))
+        file = self.folder / f"{part}.jsonl"
+        borrows = part == "test" and self._is_semeval and not file.exists()
+        return list(read_rows(self.folder.with_name("semeval") / file.name if borrows else file))
 
-    def descriptions(self) -> dict[str, str]:
-        own = self.folder / "descriptions.json"
-        return load_descriptions("semeval" if self._is_semeval and not own.exists() else own)
+    def gold(self) -> list[str]:
+        """The true label of each training row, or UNKNOWN."""
+        if self.folder.name == "semeval":
+            return [row["relation"] for row in self.rows("train")]
+        return (self.folder / "train.gold.txt").read_text().splitlines()
+
+    def true_rows(self) -> list[Row]:
+        rows = zip(self.rows("train"), self.gold(), strict=True)
+        return [row | {"relation": true, "votes": []} for row, true in rows if true != UNKNOWN]
+
+    def descriptions(self) -> Schema:
+        own = self.folder / ("schema.json" if (self.folder / "schema.json").exists() else "descriptions.json")
+        return load_schema("semeval" if self._is_semeval and not own.exists() else own)
 
     def audited(self) -> tuple[list[Row], np.ndarray, np.ndarray]:
         """The rows to audit, the places of those whose truth is known, and which of these have a wrong label."""
@@ -35,9 +52,9 @@ class Task:
             negative = find_negative_label(label_names(rows))
             places = np.flatnonzero([row["relation"] != negative for row in judged])
             return rows + judged, len(rows) + places, np.array([judged[place]["is_noise"] for place in places])
-        given = [row["relation"] for row in rows]
-        gold = given if self.folder.name == "semeval" else (self.folder / "train.gold.txt").read_text().splitlines()
-        return rows, np.arange(len(rows)), np.array([ours != true for ours, true in zip(given, gold, strict=True)])
+        gold = np.array(self.gold())
+        places = np.flatnonzero(gold != UNKNOWN)
+        return rows, places, (gold != [row["relation"] for row in rows])[places]
 
     @property
     def _is_semeval(self) -> bool:
@@ -60,4 +77,6 @@ class Run:
         self.seed: int = self.settings["seed"]
 
     def arguments(self, **settings: Any) -> SSLRETrainingArguments:
-        return SSLRETrainingArguments(output_dir=str(self.scratch), save_strategy="no", **self.settings | settings)
+        return SSLRETrainingArguments(
+            output_dir=str(self.scratch), save_strategy="no", learn_entities=False, **self.settings | settings
+        )

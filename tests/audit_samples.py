@@ -46,7 +46,7 @@ def make_evidence(rows, corrections, too_small=(), **by_source):
     noise_score = np.array([scores.get(entry, 0.1) for entry in entries], dtype=np.float32)
     vectors = np.random.default_rng(0).standard_normal((count, 128), dtype=np.float32)
     neighbours = np.arange(count)[:, None] + np.arange(1, 6)
-    evidence = Evidence(
+    return Evidence(
         labels=labels,
         negative_label="NA" if "NA" in labels else None,
         row=np.array([index for index, _ in entries]),
@@ -55,15 +55,11 @@ def make_evidence(rows, corrections, too_small=(), **by_source):
         flagged=np.array([entry in corrections for entry in entries]),
         suggested=np.array([labels.index(corrections.get(entry, entry[1])) for entry in entries]),
         target=np.zeros(count, dtype=int),
-        vote=1 - noise_score,
-        probability=1 - noise_score,
-        **dict.fromkeys(["entailment", "stated", "label_odds"], np.full(count, np.nan)),
         neighbours=np.where(neighbours < count, neighbours, -1),
         vectors=vectors / np.linalg.norm(vectors, axis=1, keepdims=True),
         too_small=list(too_small),
+        **by_source,
     )
-    vars(evidence).update(by_source)
-    return evidence
 
 
 def store_audit(folder, rows, evidence, **options):

@@ -13,7 +13,7 @@ from hf_sslre.data.rows import Row
 from hf_sslre.model.packing_sslre import pack
 from hf_sslre.model.processing_sslre import moved
 from hf_sslre.model.running_sslre import batches_by_tokens, packing_options, tokens_in_a_batch
-from hf_sslre.selection.split import Split
+from hf_sslre.selection.evidence import Split
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.trainer import SSLRETrainer
 

@@ -16,14 +16,18 @@ if TYPE_CHECKING:
     from hf_sslre.inference.onnx_export import export_onnx as export_onnx
     from hf_sslre.inference.pipeline import RelationExtractionPipeline as RelationExtractionPipeline
     from hf_sslre.inference.predictor import Predictor as Predictor
+    from hf_sslre.inference.triples import evaluate_triples as evaluate_triples
     from hf_sslre.inference.triples import extract_triples as extract_triples
     from hf_sslre.model.configuration_sslre import SSLREConfig as SSLREConfig
     from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction as SSLREForRelationExtraction
     from hf_sslre.model.processing_sslre import SSLREProcessor as SSLREProcessor
+    from hf_sslre.selection.sources import EvidenceSource as EvidenceSource
+    from hf_sslre.selection.sources import ModelOutputs as ModelOutputs
+    from hf_sslre.selection.sources import Pairs as Pairs
     from hf_sslre.training.arguments import SSLRETrainingArguments as SSLRETrainingArguments
     from hf_sslre.training.trainer import SSLRETrainer as SSLRETrainer
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 METRIC_PATH = str(Path(__file__).resolve().parent / "metrics" / "relation_extraction")
 
@@ -43,6 +47,10 @@ _MODULE_OF = {
     "Predictor": "inference.predictor",
     "RelationExtractionPipeline": "inference.pipeline",
     "extract_triples": "inference.triples",
+    "evaluate_triples": "inference.triples",
+    "EvidenceSource": "selection.sources",
+    "Pairs": "selection.sources",
+    "ModelOutputs": "selection.sources",
     "export_onnx": "inference.onnx_export",
 }
 

@@ -1,7 +1,7 @@
 import pytest
 
 from hf_sslre.data.aligning.labelling import align_corpus
-from hf_sslre.data.descriptions import load_descriptions
+from hf_sslre.data.descriptions import load_schema
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.sample import write_sample
 from hf_sslre.errors import SSLREError
@@ -29,7 +29,7 @@ def test_test_rows_are_about_other_entities(sample):
     train, test = (list(read_rows(sample / f"{split}.jsonl")) for split in ("train", "test"))
     assert not names(train) & names(test)
     assert names(train + test) <= set((sample / "names.txt").read_text().splitlines())
-    assert {row["relation"] for row in test} == {"NA", *load_descriptions(sample / "descriptions.json")}
+    assert {row["relation"] for row in test} == {"NA", *load_schema(sample / "descriptions.json")}
 
 
 def test_the_seed_fixes_every_file(sample, tmp_path):

@@ -5,10 +5,11 @@ import torch
 from transformers import AutoModel, AutoModelForSequenceClassification, DebertaV2Config
 
 from hf_sslre import SSLREError, SSLRETrainer
+from hf_sslre.data.descriptions import load_schema
 from hf_sslre.selection.deberta import skip_unreachable_positions
-from hf_sslre.selection.entailment import Entailment, question
+from hf_sslre.selection.sources.entailment import Entailment, question
 
-DESCRIPTIONS = {"born_in": "{head} was born in {tail}.", "founded": "{head} founded {tail}."}
+DESCRIPTIONS = load_schema({"born_in": "{head} was born in {tail}.", "founded": "{head} founded {tail}."})
 
 
 @pytest.fixture(scope="module")
@@ -18,9 +19,9 @@ def tiny_entailment(tmp_path_factory):
     return str(tiny.save_encoder(folder, auto_class=AutoModelForSequenceClassification, id2label=labels))
 
 
-def test_a_question_hides_proper_names_and_keeps_common_nouns():
+def test_a_question_holds_the_names_as_they_are():
     row = tiny.make_row("In Rome the {mayor} spoke", "{mayor}", "Rome")
-    assert question(row, "{head} works in {tail}.") == ("In Yorin the {mayor} spoke", "{mayor} works in Yorin.")
+    assert question(row, "{head} works in {tail}.") == ("In Rome the {mayor} spoke", "{mayor} works in Rome.")
     nested = tiny.make_row("at the Tacoma Art Museum", "Tacoma Art Museum", "Tacoma")
     assert question(nested, "{head} is in {tail}.") == (nested["text"], "Tacoma Art Museum is in Tacoma.")
 
@@ -35,9 +36,9 @@ def test_answers_are_cached_without_text(tiny_entailment, tmp_path, monkeypatch)
     monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path))
     rows, relations = tiny.make_rows(40), ["born_in", "founded"] * 20
     first = Entailment(DESCRIPTIONS, tiny_entailment)(rows, relations)
-    monkeypatch.setattr(Entailment, "_ask", lambda self, questions: [-1.0] * len(questions))
-    again = Entailment(DESCRIPTIONS | {"founded": "{head} made {tail}."}, tiny_entailment)
-    np.testing.assert_array_equal(again(rows, relations), np.where(np.arange(40) % 2, -1, first))
+    monkeypatch.setattr(Entailment, "_ask", lambda self, questions: [1.0] * len(questions))
+    again = Entailment(DESCRIPTIONS | load_schema({"founded": "{head} made {tail}."}), tiny_entailment)
+    np.testing.assert_array_equal(again(rows, relations), np.where(np.arange(40) % 2, 1, first))
     assert b"born" not in next(tmp_path.rglob("*.db")).read_bytes()
 
 
@@ -63,10 +64,20 @@ def test_training_with_descriptions(tiny_encoder, tiny_entailment, sample_rows, 
     trainer = SSLRETrainer(tiny_encoder, args, train_dataset=sample_rows[:80], descriptions=DESCRIPTIONS)
     trainer.train()
     described = [row["relation"] in DESCRIPTIONS for row in sample_rows[:80]]
-    assert np.isfinite(trainer.evidence.entailment).tolist() == described
+    assert np.isfinite(trainer.evidence.scores["entailment"]).tolist() == described
 
 
 def test_the_default_model_reads_the_sentence_and_not_the_atlas():
     rows = [tiny.make_row(text, "Ada", "Paris") for text in ("Ada, a native of Paris, won.", "Ada flew to Paris.")]
     stated, unstated = Entailment(DESCRIPTIONS)(rows, ["born_in"] * 2)
     assert stated > 0.5 > unstated
+
+
+def test_any_description_may_hold_and_types_rule_a_relation_out(monkeypatch, tiny_entailment):
+    schema = load_schema({"near": {"description": ["{head} by {tail}", "{tail} by {head}"], "head": "town"}})
+    monkeypatch.setattr(
+        Entailment, "_ask", lambda self, asked: [0.9 if said == "ben by ada" else 0.1 for _, said in asked]
+    )
+    row = tiny.make_row("ada lies near ben", "ada", "ben")
+    rows = [row, *(row | {"h": row["h"] | {"type": kind}} for kind in ("TOWN", "person"))]
+    assert Entailment(schema, tiny_entailment)(rows, ["near"] * 3) == pytest.approx([0.9, 0.9, 0])

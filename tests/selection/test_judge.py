@@ -1,27 +1,45 @@
-from dataclasses import replace
+import random
 
 import numpy as np
 import pytest
 import tiny
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
-from hf_sslre import SSLREProcessor
+from hf_sslre import SSLREError, SSLREProcessor
 from hf_sslre.model.running_sslre import Outputs
-from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
+from hf_sslre.selection.entries import LEFT_OUT, Entries
+from hf_sslre.selection.evidence import Evidence, Split
 from hf_sslre.selection.judge import Judge
-from hf_sslre.selection.quota import within_quota
-from hf_sslre.selection.second_opinion import SecondOpinion
+from hf_sslre.selection.sources.lexical import Words
+from hf_sslre.selection.sources.network import Classifier, Neighbours
+from hf_sslre.selection.verdicts import Rule, within_quota
 
 LABELS = ["NA", "a", "b", "c"]
 PROCESSOR = SSLREProcessor(tiny.make_tokenizer())
 
 
-def rows_for(given):
-    return [tiny.make_row(f"ada ben {index}", "ada", "ben", LABELS[label]) for index, label in enumerate(given)]
+def rows_for(labels):
+    return [tiny.make_row(f"h{index} ben", f"h{index}", "ben", LABELS[label]) for index, label in enumerate(labels)]
 
 
-def judge(rows, rule="evidence", ask=None):
-    entries = Entries.from_rows(rows, LABELS, 0, PROCESSOR)
-    return Judge(entries, SecondOpinion(entries, ask), rule)
+def judge(rows, *sources, **options):
+    return Judge(Entries.from_rows(rows, LABELS, 0, PROCESSOR), Neighbours(), [Classifier(), *sources], **options)
+
+
+class Scores:
+    """A source that is independent of the labels."""
+
+    def __init__(self, scores, name="own"):
+        self.scores, self.name = scores, name
+
+    def score(self, pairs, outputs):
+        return self.scores
+
+
+def sees(true, signal, seed=5):
+    return Scores(signal * np.eye(4)[true] + np.random.default_rng(seed).normal(size=(len(true), 4)))
 
 
 def outputs_for(looks_like, signal=4.0):
@@ -39,16 +57,17 @@ def corrupted(true, rate, shifts=(1, 2, 3)):
 def test_the_rule_finds_its_own_threshold(rate, shifts):
     true = np.arange(2000) % 4
     given = corrupted(true, rate, shifts)
-    evidence = judge(rows_for(given))(outputs_for(true))
+    evidence = judge(rows_for(given)).first(outputs_for(true))
     assert (evidence.flagged == (given != true)).mean() > 0.93
     assert (evidence.suggested == true).mean() > 0.93
     assert (evidence.noise_score[evidence.flagged] > 0.5).all()
-    assert (evidence.target == np.where(evidence.flagged, UNLABELLED, given)).all()
+    assert (evidence.target == true).mean() > 0.93
+    assert evidence.noise_score.mean() == pytest.approx(rate, abs=0.07)
 
 
 def test_a_model_that_knows_nothing_flags_nothing():
     given = np.arange(2000) % 4
-    assert not judge(rows_for(given))(outputs_for(given, signal=0)).flagged.any()
+    assert not judge(rows_for(given)).first(outputs_for(given, signal=0)).flagged.any()
 
 
 def test_copies_and_twins_have_no_say_on_a_row():
@@ -56,14 +75,12 @@ def test_copies_and_twins_have_no_say_on_a_row():
     given = corrupted(true, 0.2)
     wrong, right = np.flatnonzero(given != true)[0], np.flatnonzero((given == true) & (true == 1))[0]
     rows = rows_for(given)
-    alone = judge(rows)(outputs_for(true))
-    crowded = judge([*rows, *[rows[wrong]] * 50])(outputs_for(true))
+    alone = judge(rows).first(outputs_for(true))
+    crowded = judge([*rows, *[rows[wrong]] * 50]).first(outputs_for(true))
     np.testing.assert_allclose(crowded.noise_score[:400], alone.noise_score, rtol=1e-5)
     assert crowded.flagged[400:].all()
 
-    twinned = judge([*rows, rows[right] | {"relation": "b"}])(outputs_for(true))
-    assert twinned.vote[right] >= alone.vote[right]
-    assert twinned.probability[right] > alone.probability[right]
+    twinned = judge([*rows, rows[right] | {"relation": "b"}]).first(outputs_for(true))
     assert not twinned.flagged[right]
     assert 400 not in twinned.neighbours[right]
 
@@ -72,7 +89,7 @@ def test_copies_and_twins_have_no_say_on_a_row():
 def test_no_class_is_emptied(rule):
     true = np.arange(600) % 2
     given = np.concatenate([[2] * 40, [3] * 4, true[44:]])
-    evidence = judge(rows_for(given), rule)(outputs_for(true))
+    evidence = judge(rows_for(given), rule=Rule(rule)).first(outputs_for(true))
     assert evidence.flagged.any()
     assert (np.bincount(given[~evidence.flagged]) >= [3, 3, 3, 4]).all()
     assert evidence.too_small == ["c"]
@@ -85,68 +102,161 @@ def test_the_quota_by_hand():
     assert np.flatnonzero(within_quota(given, vote, vote > 0.5, 0.8)).tolist() == [1, 3, 4, 5, 7]
 
 
-class Oracle:
-    """Entails exactly the true relation."""
-
-    descriptions = dict.fromkeys(LABELS[1:], "{head} {tail}")
-
-    def __init__(self, true):
-        self.true = true
-
-    def __call__(self, rows, relations):
-        truths = [LABELS[self.true[int(row["text"].split()[-1])]] for row in rows]
-        return np.where(np.array(truths, str) == np.array(relations, str), 0.99, 0.01)
+@pytest.mark.parametrize("signal", [1.0, 2.0, 3.0])
+@pytest.mark.parametrize("count", [300, 2000])
+def test_weak_evidence_invents_no_noise(signal, count):
+    true = np.arange(count) % 4
+    assert judge(rows_for(true)).first(outputs_for(true, signal)).flagged.mean() <= 0.05
 
 
-def test_descriptions_catch_noise_that_the_model_has_learnt():
-    true = np.arange(400) % 4
-    given = true.copy()
-    given[[0, 1, 2]] = 1, 0, 3  # States nothing; a missing fact; another relation.
-    outputs = outputs_for(true)
-    outputs.logits[:3] = np.log([[0.3, 0.68, 0.01, 0.01], [0.68, 0.3, 0.01, 0.01], [0.01, 0.01, 0.3, 0.68]])
-    rows = rows_for(given)
-    evidence = judge([*rows, rows[5] | {"relation": "c"}], ask=Oracle(true))(outputs)
-    assert np.flatnonzero(evidence.flagged & (evidence.given > 0)).tolist() == [0, 2, 400]
-    assert evidence.target[[0, 1, 2, 400]].tolist() == [0, 1, 2, LEFT_OUT]
-    assert evidence.suggested[400] == 1
-    assert np.isnan(evidence.entailment[evidence.given == 0]).all()
+@settings(max_examples=12)
+@given(st.sampled_from([0, 0.15, 0.35]), st.sampled_from(["labels", "copies", "negatives"]), st.integers(0, 99))
+def test_a_small_change_to_the_file_hardly_moves_the_other_rows_flags(rate, change, seed):
+    true = np.arange(900) % 3 + 1
+    labels = np.where(np.random.default_rng(seed).random(900) < rate, true % 3 + 1, true)
+    rows, outputs = rows_for(labels), outputs_for(true, 3.5)
+    before = judge(rows).first(outputs).flagged
+    if change == "labels":
+        rows = [row | {"relation": "NA"} for row in rows[:27]] + rows[27:]
+    else:
+        count, relation = (180, {}) if change == "copies" else (3, {"relation": "NA"})
+        rows = rows + [row | {"text": row["text"] + " "} | relation for row in rows[:count]]
+        outputs = Outputs(*(np.concatenate([values, values[:count]]) for values in outputs))
+    assert abs(judge(rows).first(outputs).flagged[27:900].mean() - before[27:].mean()) <= 0.05
 
 
-def slipping_oracle(true):
-    """Mistakes every fifth row's relation."""
-    return Oracle(np.where(np.arange(len(true)) % 5 == 0, (true + 1) % 4, true))
+def test_facts_that_the_labels_miss_are_found():
+    true = np.where(np.arange(3000) % 5 == 0, np.arange(3000) % 3 + 1, 0)
+    labels = np.where(np.random.default_rng(0).random(3000) < 0.4, 0, true)
+    evidence = judge(rows_for(labels)).first(outputs_for(true, 6))
+    assert (evidence.target == true)[labels != true].mean() > 0.75
+    assert evidence.flagged[labels == true].mean() < 0.02
 
 
-def test_poor_descriptions_do_not_spoil_what_the_labels_give_away():
-    true = np.arange(2000) % 4
-    given = corrupted(true, 0.4)
-    evidence = judge(rows_for(given), ask=slipping_oracle(true))(outputs_for(true, signal=8))
-    assert (evidence.flagged == (given != true))[given > 0].mean() > 0.95  # The oracle alone gets 0.85.
+def test_voters_are_weighed_by_their_reliability_and_beat_the_majority():
+    true, rates = np.arange(1500) % 4, {"careful": 0.05, "hasty": 0.5, "tired": 0.5}
+    draw = np.random.default_rng(3)
+    said = {
+        name: np.where(draw.random(1500) < rate, (true + draw.integers(1, 4, 1500)) % 4, true)
+        for name, rate in rates.items()
+    }
+    rows = [
+        row
+        | {
+            "relation": None,
+            "votes": [{"source": name, "label": LABELS[said[name][index]]} for name in ("hasty", "tired", "careful")],
+        }
+        for index, row in enumerate(rows_for(true))
+    ]
+    evidence = judge(rows).first(outputs_for(true, 1.5))
+    assert (evidence.suggested == true).mean() > 0.92 > 0.8 > (evidence.given == true).mean()
+    for name, rate in rates.items():
+        assert evidence.voters[name]["accuracy"] == pytest.approx(1 - rate, abs=0.06)
+        assert sum(own["votes"] for own in evidence.voters[name]["labels"].values()) == 1500
 
 
-def test_a_model_trained_on_the_descriptions_verdicts_evens_out_their_slips():
-    true = np.arange(2000) % 4
-    judging = judge(rows_for(true), ask=slipping_oracle(true))
-    first = judging(outputs_for(true, signal=16))
-    assert first.flagged.mean() > 0.1
-    assert judging(outputs_for(true, signal=16), first).flagged.mean() < 0.01
+def systematic_noise():
+    """The model has learnt the labels, a third of which are wrong."""
+    true = np.arange(1200) % 3 + 1
+    labels = np.where(np.arange(1200) < 400, true % 3 + 1, true)
+    return true, labels, outputs_for(labels, 6)
 
 
-def test_of_two_labels_with_one_share_the_row_that_resembles_no_class_is_the_more_suspect():
-    true = np.arange(400) % 4
-    outputs = outputs_for(true)
-    outputs.embeddings[5] = outputs.embeddings[1]
-    outputs.logits[[1, 5]] = [[-9, 1, 1, -9], np.log([1, 3, 1, 1])]
-    evidence = replace(judge(rows_for(true)), finds_strays=True)(outputs)
-    assert evidence.probability[1] == pytest.approx(evidence.probability[5], abs=0.001)
-    assert evidence.label_odds[5] > evidence.label_odds[1]
+def test_an_independent_source_finds_noise_that_the_model_has_learnt():
+    true, labels, outputs = systematic_noise()
+    assert judge(rows_for(labels)).first(outputs).flagged.mean() < 0.02
+    evidence = judge(rows_for(labels), sees(true, 4)).first(outputs)
+    assert roc_auc_score(labels != true, evidence.noise_score) > 0.95
+    assert evidence.flagged.sum() > 100
+    assert (labels != true)[evidence.flagged].mean() > 0.9
+    assert (evidence.reasons["own"] > evidence.reasons["classifier"])[evidence.flagged].mean() > 0.95
 
 
-def test_rows_that_belong_to_no_class_count_as_noise():
-    given = np.arange(2000) % 3 + 1
-    strays = np.arange(2000) % 10 == 0
-    outputs = outputs_for(given)
-    # They lie apart from every class, and the classifier gives their labels next to nothing.
-    outputs.embeddings[strays] = np.random.default_rng(2).normal(size=(200, 4)) + np.array([9, 0, 0, 0])
-    outputs.logits[strays] = [4, 0, 0, 0]
-    assert judge(rows_for(given))(outputs).flagged[strays].mean() > 0.9
+@pytest.mark.parametrize("signal", [0, -3])
+@pytest.mark.parametrize("fits_labels", [False, True])
+def test_a_source_that_knows_nothing_or_misleads_gets_no_weight(signal, fits_labels):
+    true = np.arange(1200) % 4
+    source = sees(true, signal)
+    source.fits_labels = fits_labels
+    evidence = judge(rows_for(true), source).first(outputs_for(true))
+    assert evidence.weights["own"] < 0.1
+    assert evidence.flagged.mean() < 0.02
+
+
+def test_a_weight_can_be_fixed_and_a_wrong_shape_is_refused():
+    true, labels, outputs = systematic_noise()
+    fixed = {"own": 0.25, "classifier": 0.0}
+    assert fixed.items() <= judge(rows_for(labels), sees(true, 4), fixed_weights=fixed).first(outputs).weights.items()
+    with pytest.raises(SSLREError, match="'own' gave scores of shape"):
+        judge(rows_for(labels), Scores(np.zeros(3))).first(outputs)
+
+
+@pytest.mark.parametrize(("signal", "helps"), [(3, True), (0, False)])
+def test_checked_rows_are_never_overruled_and_decide_how_far_to_trust_what_they_taught(signal, helps):
+    true, labels, outputs = systematic_noise()
+    checked = np.arange(1200) % 12 == np.arange(1200) // 12 % 3
+    rows = [
+        row | {"relation": LABELS[true[index]], "original_relation": row["relation"], "checked": True}
+        if checked[index]
+        else row
+        for index, row in enumerate(rows_for(labels))
+    ]
+    judging = judge(rows)
+    evidence = judging.first(outputs, sees(true, signal).scores.astype(np.float32))
+    assert (evidence.weights["checked"] > 0.5) == helps
+    assert (evidence.suggested == true).mean() > (0.9 if helps else 0.65)
+    for verdict in (evidence, judging.again(outputs, evidence)):
+        assert (verdict.target == true)[checked].all()
+        assert not verdict.noise_score[checked].any()
+    weights = Split.from_evidence(judging.entries, evidence).label_weights.sum(axis=1)
+    np.testing.assert_allclose(weights, np.where(checked, 4, 1), rtol=1e-5)
+
+
+def test_a_checked_copy_overrules_the_other_label_of_its_pair():
+    true = np.arange(600) % 4
+    rows = rows_for(true)
+    evidence = judge([*rows, rows[1] | {"relation": "c", "checked": True}]).first(outputs_for(true))
+    assert (evidence.target[[1, 600]].tolist(), evidence.suggested[1]) == ([LEFT_OUT, 3], 3)
+
+
+def test_a_better_model_sharpens_the_verdict_which_survives_a_checkpoint():
+    true = np.arange(1200) % 4
+    labels = corrupted(true, 0.3)
+    judging = judge(rows_for(labels))
+    first = judging.first(outputs_for(true, 2.5))
+    restored = Evidence.from_arrays(first.arrays(), judging.entries)
+    second, resumed = (
+        judging.again(Outputs(3 * np.eye(4, dtype=np.float32)[true], first.vectors), one) for one in (first, restored)
+    )
+    np.testing.assert_equal(resumed.arrays(), second.arrays())
+    assert roc_auc_score(labels != true, second.noise_score) > roc_auc_score(labels != true, first.noise_score)
+
+
+def corpus(by_pair, changed=0.0):
+    """A third of the pairs are related, and 70% of their sentences say so."""
+    draw, rows = random.Random(0), []
+    for number in range(1500):
+        pair = draw.randrange(150)
+        stated = pair < 50 and draw.random() < 0.7
+        phrase = draw.choice(["was born in", "is a native of"] if stated else ["flew to", "wrote about"])
+        label = "a" if (pair < 50 if by_pair else stated) and draw.random() >= changed else "NA"
+        rows.append(
+            tiny.make_row(f"h{pair} {phrase} t{pair} , {number}", f"h{pair}", f"t{pair}", label) | {"stated": stated}
+        )
+    judging = judge(rows, Words())
+    return judging.first(outputs_for(judging.entries.given, 8)), np.array([row["stated"] for row in rows])
+
+
+@pytest.mark.parametrize("changed", [0, 0.03])
+def test_the_wording_finds_unstated_labels_that_the_model_believes(changed):
+    evidence, stated = corpus(by_pair=True, changed=changed)
+    assert evidence.weights["wording"] > 0.2
+    related = evidence.given == 1
+    assert roc_auc_score(~stated[related], evidence.noise_score[related]) > 0.98
+    assert changed or (evidence.target == stated).mean() > 0.95
+
+
+def test_the_wording_leaves_peoples_labels_alone():
+    evidence, _ = corpus(by_pair=False)
+    assert evidence.weights["wording"] < 0.01
+    assert not evidence.flagged.any()

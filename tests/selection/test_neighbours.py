@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from scipy import sparse
 
+from hf_sslre.model.running_sslre import Outputs
 from hf_sslre.selection import neighbours
 from hf_sslre.selection.neighbours import nearest, unit_length
-from hf_sslre.selection.votes import neighbour_votes
+from hf_sslre.selection.sources import Pairs
+from hf_sslre.selection.sources.network import Neighbours
 
 
 def found_by(vectors, count):
@@ -15,12 +16,11 @@ def found_by(vectors, count):
 def test_votes_by_hand(platform, monkeypatch):
     monkeypatch.setattr(neighbours.sys, "platform", platform)
     vectors = np.array([[1, 0], [0.8, 0.6], [0.6, 0.8], [-1, 0]], np.float32)
-    labels = sparse.csr_array(np.array([[1, 0, 0], [0, 1, 0], [1, 0, 1], [0, 0, 1]], np.float32))
-    votes, shown = neighbour_votes(vectors, labels, count=2)
-    np.testing.assert_allclose(votes[0], np.array([0.3, 0.8, 0.3]) / 1.4, rtol=1e-5)
-    np.testing.assert_allclose(votes[1], np.array([0.8 + 0.48, 0, 0.48]) / 1.76, rtol=1e-5)
-    assert votes[3].tolist() == [0, 0, 0]
-    assert shown[0].tolist() == [1, 2, -1, -1, -1]
+    source, pairs = Neighbours(2), Pairs([{}] * 4, ["a", "b", "c"], None, np.array([0, 1, 2, 2]), np.zeros((4, 3)))
+    votes = np.exp(source.score(pairs, Outputs(np.zeros((4, 3)), vectors))) - 0.25
+    np.testing.assert_allclose(votes[:2], [np.array([0, 0.8, 0.6]) / 1.4, np.array([0.8, 0, 0.96]) / 1.76], atol=1e-5)
+    np.testing.assert_allclose(votes[3], 0, atol=1e-6)
+    assert source.nearest[0].tolist() == [1, 2, -1, -1, -1]
 
 
 def test_a_row_is_not_its_own_neighbour_even_among_equal_vectors():

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from hf_sslre import SSLREConfig, SSLREProcessor
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED
-from hf_sslre.selection.split import Split
+from hf_sslre.selection.evidence import Split
 from hf_sslre.training.batches import PairedBatches
 
 CONFIG = SSLREConfig(marker_geometry=True)

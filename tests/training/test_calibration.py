@@ -8,7 +8,7 @@ import tiny
 from hf_sslre import SSLREConfig, SSLREProcessor
 from hf_sslre.metrics.scoring import score_logits
 from hf_sslre.selection.entries import Entries
-from hf_sslre.selection.split import Split
+from hf_sslre.selection.evidence import Split
 from hf_sslre.training.calibration import calibrate, compatible_labels, negative_shift
 
 LABELS = ["NA", "in", "capital"]
@@ -24,7 +24,7 @@ def test_the_shift_counts_the_pairs_that_the_rows_leave_out():
     sampled = entries_of(("ada", "ben", "in"), ("ben", "ada", "NA"), ("ada", "cleo", "NA"))
     assert negative_shift(sampled, Split.certain(sampled.given)) == pytest.approx(math.log(2.5))
     # Half of the relation's weight moves to NA. The odds, with one added to each side, go from 3 / 2 to 3.5 / 1.5.
-    doubted = Split(sampled.given, np.zeros(3, np.int64), np.array([0.5, 0, 0]))
+    doubted = Split(sampled.given, np.array([[1, 0], [0, 0], [0, 0]]), np.full((3, 2), 0.5))
     assert negative_shift(sampled, doubted) == pytest.approx(math.log(2.5 * 1.5 * 1.5 / 3.5))
     one_way = entries_of(("ada", "ben", "NA"))
     assert negative_shift(one_way, Split.certain(one_way.given)) == 0

@@ -69,10 +69,10 @@ def test_all_processes_hold_the_same_evidence_split_curriculum_and_scores(result
 def test_a_whole_run_with_descriptions_equals_that_of_one_process(results):
     alone, shared = results[0]["run"], results[1]["run"]
     assert (alone["curriculum"] < len(tiny.PHRASES)).any()
-    assert np.isfinite(alone["evidence"]["entailment"]).any()
+    assert np.isfinite(alone["evidence"]["scores/entailment"]).any()
     for name in ("targets", "curriculum"):
         np.testing.assert_array_equal(shared[name], alone[name])
-    for name in ("entailment", "vote", "noise_score"):
+    for name in ("scores/entailment", "scores/neighbours", "noise_score"):
         np.testing.assert_allclose(shared["evidence"][name], alone["evidence"][name], atol=1e-3)
     for name in ("logits", "one row"):
         np.testing.assert_allclose(shared[name], alone[name], atol=1e-3)

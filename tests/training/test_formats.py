@@ -48,12 +48,13 @@ def test_the_checkpoint_resumes_at_its_step_and_finishes(stored, new_model, tmp_
     # The settings that it was made with, whatever the defaults have become.
     run = json.loads((checkpoint / MANIFEST).read_text())["run"]
     settings = {field.name: run[field.name] for field in fields(SSLRETrainingArguments) if field.name in run}
-    settings.pop("context_tokens", None)  # Its default has changed, and a resumed run keeps the old value by itself.
+    if stored != FORMATS[-1]:  # These defaults have changed, and a resumed run keeps the old values by itself.
+        settings |= {"context_tokens": None, "num_train_epochs": None}
     rows, steps = list(read_rows(stored / "train.jsonl")), Steps()
     monkeypatch.setattr(selecting.Selector, "warm_up", None)
     model = SSLREForRelationExtraction.from_pretrained(checkpoint)
     if new_model:  # As --resume makes it: from the encoder, with today's defaults.
-        model.config.marker_geometry = True
+        model.config.update({"marker_geometry": True, "entity_types": None, "type_limits": None})
         tokenizer, model = model.tokenizer, SSLREForRelationExtraction(model.config)
         model.tokenizer = tokenizer
     trainer = SSLRETrainer(model, tiny.quick_arguments(tmp_path, **settings), train_dataset=rows, callbacks=[steps])

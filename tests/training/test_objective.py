@@ -6,7 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from hf_sslre import SSLREForRelationExtraction, SSLREProcessor
 from hf_sslre.selection.entries import UNLABELLED
-from hf_sslre.selection.split import Split
+from hf_sslre.selection.evidence import Split
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.objective import Objective, mixup_contrast
 
@@ -56,7 +56,7 @@ def test_every_parameter_gets_a_gradient_in_a_supervised_step(tiny_encoder):
 
 
 def test_a_doubted_label_shares_its_weight(tiny_encoder):
-    split = Split(TARGETS, 1 - TARGETS, np.full(8, 0.25, np.float32))
+    split = Split(TARGETS, np.column_stack([TARGETS, 1 - TARGETS]), np.tile([0.75, 0.25], (8, 1)))
     model, output, objective, step = one_step(tiny_encoder, split, method="supervised")
-    first, second = (cross_entropy(output.logits[:4], torch.tensor(ids[:4])) for ids in split[:2])
+    first, second = (cross_entropy(output.logits[:4], torch.tensor(ids[:4])) for ids in split.label_ids.T)
     torch.testing.assert_close(objective(model, step, progress=0.0)[0], 0.75 * first + 0.25 * second)

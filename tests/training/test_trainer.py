@@ -27,7 +27,14 @@ def trained(encoder, folder, rows, settings=None, **options):
 def full_run(tiny_encoder, sample_rows, tmp_path_factory):
     settings = {"logging_steps": 10, "eval_strategy": "epoch"}
     folder = tmp_path_factory.mktemp("run")
-    return trained(tiny_encoder, folder, Dataset.from_list(sample_rows), settings, eval_dataset=CLEAN)
+    return trained(
+        tiny_encoder,
+        folder,
+        Dataset.from_list(sample_rows),
+        settings,
+        eval_dataset=CLEAN,
+        unlabelled_dataset=tiny.make_rows(60, seed=3),
+    )
 
 
 def test_one_call_finds_the_wrong_labels_and_learns_the_right_ones(full_run, sample_rows):
@@ -262,3 +269,71 @@ def test_the_trainer_still_calls_each_private_method_that_we_override(tiny_encod
     settings = {"method": "supervised", "eval_strategy": "epoch", "save_strategy": "epoch", "num_train_epochs": 1}
     trained(tiny_encoder, tmp_path, CLEAN[:16], settings | {"load_best_model_at_end": True}, eval_dataset=CLEAN[:8])
     assert called == overridden
+
+
+def typed(row, head, tail):
+    return row | {"h": row["h"] | {"type": head}, "t": row["t"] | {"type": tail}}
+
+
+def test_entity_types_are_learned_limit_the_relations_and_may_be_absent(tiny_encoder, tmp_path):
+    kinds = {"born_in": "town", "works_for": "firm"}
+    rows = [
+        typed(tiny.make_row(f"{head} saw {tail} .", head, tail, label), "person", kind)
+        for head in tiny.NAMES[:8]
+        for tail in tiny.NAMES[8:]
+        for label, kind in [list(kinds.items())[len(head + tail) % 2]]
+    ]
+    trainer = trained(tiny_encoder, tmp_path, rows, {"num_train_epochs": 6})
+    assert trainer.evidence.weights["types"] > 0.1
+    limits = trainer.model.config.type_limits
+    assert ["person", "town"] in limits["born_in"]
+    assert ["person", "firm"] not in limits["born_in"]
+    asked = [typed(rows[0], "Person", kind) for kind in kinds.values()]
+    assert trainer.predict(asked).predictions.argmax(axis=1).tolist() == [0, 1]
+    assert np.abs(trainer.predict([tiny.make_row("ada saw ben", "ada", "ben")]).predictions).max() < 100
+
+
+def test_checked_rows_repair_a_rule_that_is_always_wrong(tiny_encoder, tmp_path):
+    rows = [row | {"relation": "works_for"} if "set up" in row["text"] else row for row in tiny.make_rows(400)]
+    checked = [row | {"relation": row["gold"]} for row in rows[:80]]
+    without, with_checked = (trained(tiny_encoder, tmp_path, rows, checked=given) for given in (None, checked))
+    assert with_checked.evaluate(CLEAN)["eval_micro_f1"] > 0.97 > 0.9 > without.evaluate(CLEAN)["eval_micro_f1"]
+    assert with_checked.summary()["checked_rows"] >= 80
+
+
+def test_a_source_of_your_own_reaches_the_saved_files_by_name(tiny_encoder, sample_rows, tmp_path):
+    class Verb:
+        name = "verb"
+
+        def score(self, pairs, outputs):
+            return [
+                [3.0 * any(verb in row["text"] for verb in tiny.PHRASES[label]) for label in pairs.labels]
+                for row in pairs.rows
+            ]
+
+    settings = BRIEF | {"source_weights": "names=0"}
+    trained(tiny_encoder, tmp_path, sample_rows[:200], settings, sources=[Verb()]).save_model()
+    weights = json.loads((tmp_path / "training_summary.json").read_text())["source_weights"]
+    assert weights["verb"] > 0.5
+    assert "names" not in weights
+    verdicts = map(json.loads, (tmp_path / "selection.jsonl").read_text().splitlines())
+    assert all("verb" in verdict["scores"] for verdict in verdicts if verdict["relation"] != "NA")
+    with pytest.raises(SSLREError, match="source_weights names 'nouns'"):
+        trained(tiny_encoder, tmp_path, sample_rows[:20], {"source_weights": {"nouns": 1}})
+
+
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_lora_trains_saves_and_loads(tiny_encoder, sample_rows, tmp_path, wrapped):
+    from peft import LoraConfig, get_peft_model
+
+    model = SSLREForRelationExtraction.from_encoder(tiny_encoder, list(tiny.PHRASES), negative_label="NA")
+    base = model.encoder.encoder.layer[0].output.dense.weight.clone()
+    lora = LoraConfig(r=4, target_modules=["query", "value"])
+    given = get_peft_model(model, lora) if wrapped else (model.add_adapter(lora), model)[1]
+    trainer = trained(given, tmp_path, sample_rows[:96], BRIEF)
+    trainer.save_model()
+    assert torch.equal(model.encoder.encoder.layer[0].output.dense.weight, base)
+    assert all(values.any() for name, values in model.named_parameters() if "lora_B" in name)
+    loaded = SSLREForRelationExtraction.from_pretrained(tmp_path)
+    logits = loaded(**SSLREProcessor.from_pretrained(tmp_path)(CLEAN)).logits.detach()
+    np.testing.assert_allclose(logits, trainer.predict(CLEAN).predictions, atol=1e-4)

@@ -63,8 +63,8 @@ def summarize_audit(rows: Sequence[Row], evidence: Evidence, label_free: bool) -
         "too_small": too_small,
         "per_relation": per_relation,
         "confusions": [{"given": old, "suggested": new, "rows": n} for (old, new), n in confusions.most_common()],
-        "weights": {name: float(weight) for name, weight in getattr(evidence, "weights", {}).items()},
-        "voters": dict(sorted(getattr(evidence, "voters", {}).items(), key=lambda item: -item[1]["votes"])),
+        "weights": {name: float(weight) for name, weight in evidence.weights.items()},
+        "voters": dict(sorted(evidence.voters.items(), key=lambda item: -item[1]["votes"])),
     }
 
 

@@ -21,10 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_options(parser, folder=True)
     parser.add_argument("--resume", action="store_true", help="go on from the last saved point in the output folder")
     parser.add_argument("--eval", metavar="FILE", help="clean rows, to score each epoch and to calibrate the scores")
+    parser.add_argument(
+        "--checked", action="append", metavar="FILE", help="rows or decisions from a review; repeatable"
+    )
     parser.add_argument("--unlabelled", "--unlabeled", metavar="FILE", help="more rows, to use without labels")
     parser.add_argument("--encoder", metavar="NAME", help="default: MiniLM-L6 on a CPU, RoBERTa-base on a GPU")
     parser.add_argument("--method", choices=["sslre", "paper", "supervised"], default="sslre", help="default: sslre")
-    parser.add_argument("--descriptions", metavar="FILE", help="a JSON object, label to sentence; or nyt10m, semeval")
+    parser.add_argument(
+        "--descriptions", "--schema", metavar="FILE", help="a JSON object, label to sentence; or nyt10m, semeval"
+    )
     parser.add_argument("--seed", type=int, default=42, metavar="N", help="default: 42")
     add_negative_label_option(parser)
     add_reading_options(parser)
@@ -36,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     from hf_sslre.cli.settings import as_user_error, training_arguments
-    from hf_sslre.data.descriptions import load_descriptions
+    from hf_sslre.data.descriptions import load_schema
     from hf_sslre.distributed import broadcast_result, gather_results, set_timeout
     from hf_sslre.metrics.scoring import score_labelled
     from hf_sslre.metrics.tables import format_scores
@@ -47,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
     settings = training_arguments(args, output_dir=args.output, eval_strategy=each)
     set_timeout(settings.ddp_timeout)
     inputs = broadcast_result(lambda: _read(args))
-    descriptions = args.descriptions and broadcast_result(lambda: load_descriptions(args.descriptions))
+    descriptions = args.descriptions and broadcast_result(lambda: load_schema(args.descriptions))
     output, resume = Path(args.output), settings.resume_from_checkpoint or args.resume
     with ExitStack() as stack:
         broadcast_result(lambda: _claim(stack, output, resume, args.overwrite))
@@ -68,10 +73,12 @@ def run(args: argparse.Namespace) -> None:
 
 def _read(args: argparse.Namespace) -> dict[str, Any]:
     from hf_sslre.data.reading import read_rows
+    from hf_sslre.review.checked import apply_checked
     from hf_sslre.training.setup import bare_rows, label_names
 
     files = {"train_dataset": args.train, "eval_dataset": args.eval, "unlabelled_dataset": args.unlabelled}
     inputs = {name: bare_rows(read_rows(file, **reading_options(args))) for name, file in files.items() if file}
+    inputs["train_dataset"] = apply_checked(inputs["train_dataset"], args.checked, args.negative_label)
     try:
         label_names(inputs["train_dataset"])
     except SSLREError as error:

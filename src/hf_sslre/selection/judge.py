@@ -1,26 +1,24 @@
-"""Weigh the evidence on each label, and split the entries."""
+"""Gather the evidence on each pair, and weigh it with the label model."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import torch
-from scipy.special import expit, softmax
+from scipy.special import log_softmax
 
-from hf_sslre.model.running_sslre import Outputs
-from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
-from hf_sslre.selection.evidence import ARRAY_NAMES, Evidence
-from hf_sslre.selection.label_noise import share_of_given, with_words, wrong_label_odds
-from hf_sslre.selection.neighbours import unit_length
-from hf_sslre.selection.quota import rank_in_class, within_quota
-from hf_sslre.selection.second_opinion import SecondOpinion, log_odds
-from hf_sslre.selection.votes import neighbour_votes
+from hf_sslre.errors import SSLREError
+from hf_sslre.selection import label_model
+from hf_sslre.selection.entries import Entries
+from hf_sslre.selection.evidence import Evidence
+from hf_sslre.selection.sources import EvidenceSource, ModelOutputs, Pairs
+from hf_sslre.selection.sources.lexical import share_labelled_by_pair, unstated_shares
+from hf_sslre.selection.sources.network import Neighbours
+from hf_sslre.selection.verdicts import Rule, verdicts
+from hf_sslre.selection.votes import Votes
 
-LEAST_ROWS_TO_JUDGE = 10
-_LEAST_KEPT_IN_A_CLASS = 3
-_SURE_ODDS = 1e-3
-_VOTE_WEIGHT = 0.2
+_MOST_CANDIDATES = 20
+_SCORE_LIMIT = 12.0
 
 
 @dataclass(frozen=True)
@@ -28,102 +26,124 @@ class Judge:
     """Judges one set of entries, as often as there is a better model.
 
     Args:
-        rule: "evidence", "quota", "entailment" or "random".
-        neighbours: K. The default is the root of the number of mentions, at most 100.
-        finds_strays: Suspect rows that resemble no class. That ranks better, but spares wrong labels of the negative
-            class and costs small classes right ones, which training cannot afford.
-        uses_words: Let a held-out model of each row's words help to rank the labels.
+        fixed_weights: By source, in place of the estimated ones.
     """
 
     entries: Entries
-    second_opinion: SecondOpinion
-    rule: str = "evidence"
-    neighbours: int | None = None
-    quota_quantile: float = 0.8
-    seed: int = 0
-    device: torch.device | None = None
-    finds_strays: bool = False
-    uses_words: bool = False
+    neighbours: Neighbours
+    sources: Sequence[EvidenceSource]
+    rule: Rule = field(default_factory=Rule)
+    fixed_weights: Mapping[str, float] = field(default_factory=dict)
 
-    def __call__(self, outputs: Outputs, earlier: Evidence | None = None) -> Evidence:
-        """`outputs` has a row for each labelled mention: `entries.first_of_mention`. `earlier` is the last verdict."""
-        entries = self.entries
-        mention, given = entries.mention[entries.labelled], entries.given[entries.labelled]
-        vectors = unit_length(outputs.embeddings)
-        count = self.neighbours or min(max(math.isqrt(len(vectors)), 3), 100)
-        votes, nearest = neighbour_votes(vectors, entries.mention_labels, count, self.device)
-        probabilities = softmax(outputs.logits, axis=1)
-        # Half a vote for every label, or one that no neighbour carries could not be told from another.
-        support = (votes + 0.5 / count) ** _VOTE_WEIGHT * probabilities ** (1 - _VOTE_WEIGHT)
-        support /= support.sum(axis=1, keepdims=True)
-        vote, probability = share_of_given(entries, votes), share_of_given(entries, probabilities)
-        rival, _ = entries.best_other(support)
+    def first(self, outputs: ModelOutputs, fine_tuned: np.ndarray | None = None) -> Evidence:
+        """`outputs` has a row for each labelled pair: `entries.first_of_mention`.
 
-        logits = outputs.logits if self.finds_strays else None
-        odds = wrong_label_odds(entries, votes, support, logits, earlier.label_odds if earlier else None)
-        odds = label_odds = with_words(entries, odds) if self.uses_words else odds
-        entailment = self.second_opinion.entailment
-        replacement, stated = np.full(len(given), UNLABELLED), np.full(len(given), np.nan)
-        if self.rule == "evidence":
-            odds, rival, replacement, stated = self.second_opinion(odds, support, probability if earlier else None)
-        elif self.rule == "entailment":
-            odds = np.nan_to_num(-log_odds(entailment), nan=-np.inf)
-        elif self.rule == "random":
-            odds = self._like_first_copy(np.random.default_rng(self.seed).permutation(odds[entries.distinct]))
-        elif self.rule == "quota":
-            agrees = votes[mention, given] >= entries.best_other(votes)[1]
-            distinct = entries.distinct
-            kept = within_quota(given[distinct], vote[distinct], agrees[distinct], self.quota_quantile)
-            odds = np.where(self._like_first_copy(kept), -1 - vote, 2 - vote)
+        Args:
+            fine_tuned: The logits of a model that was fine-tuned on the checked rows; for those, out of fold.
+        """
+        entries, votes, classes = self.entries, self.votes, len(self.entries.labels)
+        candidates = self._candidates(outputs.logits)
+        shares, checked = votes.shares(candidates), self.entries.marks(candidates, checked=True)
+        given, first = self._unchecked_labels(candidates)
+        pairs = Pairs(entries.rows_at(entries.first_of_mention), entries.labels, entries.negative_id, first, candidates)
+        sources = [self.neighbours, *self.sources]
+        scores = {source.name: _scores_of(source, pairs, outputs) for source in sources}
 
-        protected = self._protected(odds)
-        odds = np.where(protected, np.minimum(odds, -_SURE_ODDS), odds)
-        flagged = odds > _SURE_ODDS
-        # A mention that keeps one of its labels is no unlabelled text, and no negative row either.
-        keeps_twin = np.bincount(mention, weights=~flagged)[mention] > 0
-        target = np.where(flagged, np.where(keeps_twin, LEFT_OUT, replacement), given)
-        kept_label = np.zeros(len(vectors), np.int64)
-        kept_label[mention[~flagged]] = given[~flagged]
-        better = np.select([keeps_twin, replacement >= 0], [kept_label[mention], replacement], rival)
-        return self.restore(
-            {
-                "row": entries.row[entries.labelled],
-                "given": given,
-                "noise_score": expit(odds).astype(np.float32),
-                "flagged": flagged,
-                "suggested": np.where(flagged, better, given),
-                "target": target,
-                "stated": np.where(protected, np.nan, stated).astype(np.float32),
-                "label_odds": label_odds,
-                "vote": vote,
-                "probability": probability,
-                "entailment": entailment,
-                "neighbours": np.where(nearest < 0, -1, entries.first_of_mention[nearest])[mention],
-                "vectors": vectors[mention],
-            }
+        # Sources that learn from the labels find the noise that they cannot learn.
+        learned = [source.name for source in sources if getattr(source, "fits_labels", False)]
+        known = [np.nan_to_num(scores[name]) for name in learned]
+        log_voted, pooled = label_model.pool_sources(
+            candidates, known, shares, classes, [self.fixed_weights.get(name) for name in learned]
         )
+        weights = dict(zip(learned, pooled.tolist(), strict=True))
+        confusion = label_model.anchor_confusion(candidates, log_voted, given, classes)
+        log_prior, log_likelihood = label_model.fit_votes(candidates, log_voted, votes, confusion)
+        log_posterior = log_softmax(log_prior + log_likelihood, axis=1)
 
-    def restore(self, arrays: dict[str, np.ndarray]) -> Evidence:
-        labels, negative = self.entries.labels, self.entries.negative_id
-        return Evidence(
-            labels=labels,
-            negative_label=None if negative is None else labels[negative],
-            too_small=[
-                label for label, size in zip(labels, self._sizes, strict=True) if 0 < size < LEAST_ROWS_TO_JUDGE
-            ],
-            **{name: arrays[name] for name in ARRAY_NAMES},
-        )
+        # Independent sources find systematic noise too.
+        related, findings = candidates != entries.negative_id, []
+        for name in [name for name in scores if name not in learned]:
+            scores[name] = _against_negative(scores[name], related)
+            targets, decoys = given & related, (shares == 0) & related
+            fit = label_model.fit_two_groups(
+                candidates, scores[name], targets, decoys, classes, self.fixed_weights.get(name)
+            )
+            findings.append(fit._replace(weight=1.0))
+            weights[name] = fit.weight
+        if "words" in scores and entries.negative_id is not None:
+            # So do the words, as far as the labels follow the pair: a knowledge base never read them.
+            scores["wording"] = _against_negative(scores["words"], related)
+            trust = weights["wording"] = self.fixed_weights.get(
+                "wording", share_labelled_by_pair(pairs, scores["words"])
+            )
+            log_ratio = np.where(given, np.nan_to_num(scores["wording"]), 0)
+            findings.append(label_model.Finding(unstated_shares(pairs), log_ratio, trust, unstated=True))
+        log_posterior = label_model.add_findings(pairs, given, log_prior, log_posterior, findings)
+
+        # Checked rows say how far to trust all of that.
+        if fine_tuned is not None:
+            scores["checked"] = np.take_along_axis(log_softmax(fine_tuned, axis=1), candidates, 1).clip(-_SCORE_LIMIT)
+            log_posterior, weights["checked"] = label_model.fit_checked(
+                candidates, log_posterior, scores["checked"], votes, checked, classes, self.fixed_weights.get("checked")
+            )
+        state = {"candidates": candidates, "first_posterior": log_posterior, "nearest": self.neighbours.nearest}
+        state |= {f"scores/{name}": values.astype(np.float16) for name, values in scores.items()}
+        return self._verdicts(log_posterior, state, weights, outputs)
+
+    def again(self, outputs: ModelOutputs, earlier: Evidence) -> Evidence:
+        """Average the first verdict with the student, the model that was trained on the last one.
+
+        The student has also memorised the wrong labels that were kept, so it only says which labels are wrong, and the
+        first verdict how many.
+        """
+        if self.rule.name != "evidence" and "candidates" in earlier.state:
+            return self.first(outputs)
+        if "candidates" not in earlier.state:  # A checkpoint of an earlier format keeps its split.
+            return earlier
+        candidates, first = earlier.state["candidates"], earlier.state["first_posterior"]
+        student = np.take_along_axis(log_softmax(outputs.logits, axis=1), candidates, 1).clip(-_SCORE_LIMIT)
+        log_posterior = label_model.with_noise_rates((first + student) / 2, first, *self._unchecked_labels(candidates))
+        state = earlier.state | {"scores/student": student.astype(np.float16)}
+        return self._verdicts(log_posterior, state, earlier.weights | {"student": 0.5}, outputs)
 
     @cached_property
-    def _sizes(self) -> np.ndarray:
-        return self.entries.mention_labels.sum(axis=0)
+    def votes(self) -> Votes:
+        return Votes.from_entries(self.entries)
 
-    def _protected(self, odds: np.ndarray) -> np.ndarray:
-        """The best few entries of every class, and all of a class too small to judge."""
-        given = self.entries.given[self.entries.distinct]
-        best = rank_in_class(given, odds[self.entries.distinct]) < _LEAST_KEPT_IN_A_CLASS
-        return self._like_first_copy(best | (self._sizes[given] < LEAST_ROWS_TO_JUDGE))
+    def _verdicts(
+        self, log_posterior: np.ndarray, state: dict[str, np.ndarray], weights: dict[str, float], outputs: ModelOutputs
+    ) -> Evidence:
+        return verdicts(self.entries, self.votes, log_posterior, state, weights, outputs.embeddings, self.rule)
 
-    def _like_first_copy(self, values: np.ndarray) -> np.ndarray:
-        """From one value for each distinct entry to one for each labelled entry."""
-        return values[self.entries.copy_of]
+    def _candidates(self, logits: np.ndarray) -> np.ndarray:
+        """For each pair: its labels, those voted for, the negative label, and the model's likeliest others."""
+        entries, cost = self.entries, -logits.clip(-1e3, 1e3)
+        if entries.negative_id is not None:
+            cost[:, entries.negative_id] -= 4e3
+        cost[self.votes.pair, self.votes.label] -= 8e3
+        cost[entries.mention[entries.labelled], entries.given[entries.labelled]] -= 16e3
+        width = max(_MOST_CANDIDATES, int(entries.mention_labels.sum(axis=1).max()) + 1)
+        parts = np.array_split(cost, len(cost) // 100_000 + 1)
+        return np.concatenate([np.argsort(part, axis=1, kind="stable")[:, :width].astype(np.int32) for part in parts])
+
+    def _unchecked_labels(self, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The labels as they were before any check: marks on the candidates, and the id of each pair's first."""
+        shares, checked = self.votes.shares(candidates), self.entries.marks(candidates, checked=True)
+        given = self.entries.marks(candidates) & ~checked.any(axis=1, keepdims=True)
+        given[np.arange(len(given)), shares.argmax(axis=1)] |= ~given.any(axis=1) & shares.any(axis=1)
+        given |= checked & ~given.any(axis=1, keepdims=True)
+        return given, candidates[np.arange(len(given)), given.argmax(axis=1)]
+
+
+def _scores_of(source: EvidenceSource, pairs: Pairs, outputs: ModelOutputs) -> np.ndarray:
+    scores, shape = np.asarray(source.score(pairs, outputs), np.float32), (len(pairs), len(pairs.labels))
+    if scores.shape != shape:
+        raise SSLREError(
+            f"the source {source.name!r} gave scores of shape {scores.shape}, not [pairs, labels]: {shape}"
+        )
+    return np.take_along_axis(scores, pairs.candidates, 1).clip(-_SCORE_LIMIT, _SCORE_LIMIT).astype(np.float16)
+
+
+def _against_negative(scores: np.ndarray, related: np.ndarray) -> np.ndarray:
+    """Each relation's log odds against the negative label, where the source scores that too."""
+    return np.where(related, scores - np.where(related, 0, np.nan_to_num(scores)).sum(axis=1, keepdims=True), np.nan)

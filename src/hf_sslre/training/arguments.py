@@ -2,6 +2,7 @@
 
 import copy
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -11,8 +12,10 @@ from transformers import PreTrainedConfig, TrainingArguments
 
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.running_sslre import has_fast_bf16
-from hf_sslre.selection.entailment import DEFAULT_ENTAILMENT_MODEL
+from hf_sslre.selection.entries import Entries
+from hf_sslre.selection.sources.entailment import DEFAULT_ENTAILMENT_MODEL
 
+_WANTED_STEPS = 750
 SHARDING_REFUSED = "FSDP and DeepSpeed are not supported: use plain data parallelism, as torchrun does by default"
 
 _SSLRE: dict[str, Any] = {
@@ -93,7 +96,7 @@ class SSLRETrainingArguments(TrainingArguments):
 
     # Inherited settings with another default.
     learning_rate: float = _setting("The encoder's peak rate. The default suits the encoder's size.")
-    num_train_epochs: float = _setting("Epochs after the warm-up. The default is 2 to 8, more for a smaller file.")
+    num_train_epochs: float = _setting("Epochs after the warm-up. The default suits the file.")
     per_device_train_batch_size: int = _setting("Labelled rows in a step, on average: batches hold whole sentences.")
     warmup_steps: float = _setting("Steps, or the share of them, over which the learning rate rises.")
     lr_scheduler_type: str = _setting("The learning rate's schedule.")
@@ -108,6 +111,8 @@ class SSLRETrainingArguments(TrainingArguments):
     markers: str = _setting("Replaces the model's kind of markers.", choices=["floating", "inline"])
     head_rate_factor: float = _setting("The new layers learn this many times faster than the encoder.")
     freeze_word_embeddings: bool = _setting("Leave the word embeddings as they are.")
+    entity_types: bool = _setting("Give the model the entities' types, and limit the relations by them.", True)
+    learn_entities: bool = _setting("After training, fit a span head that finds entities in raw text.", True)
     context_tokens: int = _setting("Train faster on about this many tokens beside a pair; 0 reads them all.")
 
     # Selection.
@@ -122,7 +127,8 @@ class SSLRETrainingArguments(TrainingArguments):
     quota_quantile: float = _setting("The quantile of the classes' agreeing rows that becomes the quota.", 0.8)
     reselect: bool = _setting("Select again before each epoch.")
     restart: bool = _setting("After selection, start again from the weights before the warm-up.")
-    read_wording: bool = _setting("Judge distant and rule labels by the words near the pair too.", True)
+    read_wording: bool = _setting("Use the words near the pair as evidence.", True)
+    source_weights: str = _setting("Weights in place of the estimated ones, such as names=0,entailment=1.")
     entailment_model: str = _setting("The model that reads the descriptions.", DEFAULT_ENTAILMENT_MODEL)
 
     # Semi-supervised training.
@@ -163,6 +169,7 @@ class SSLRETrainingArguments(TrainingArguments):
         launched = any(parse_flag_from_env(f"ACCELERATE_USE_{kind}") for kind in ("FSDP", "DEEPSPEED"))
         if self.fsdp or self.deepspeed or launched:
             raise SSLREError(SHARDING_REFUSED)
+        self.fixed_weights()
         self._suit_hardware()
         super().__post_init__()
 
@@ -183,8 +190,25 @@ class SSLRETrainingArguments(TrainingArguments):
     def copy(self, **changes: Any) -> "SSLRETrainingArguments":
         """Unlike `dataclasses.replace`, this does not set up the devices again."""
         other = copy.copy(self)
-        vars(other).update(changes)
+        for name, value in changes.items():
+            setattr(other, name, value)
         return other
+
+    def keeping(self, earlier_defaults: dict[str, Any]) -> "SSLRETrainingArguments":
+        """A copy with these values for the settings that were left at their default."""
+        defaults = {setting.name: setting.default for setting in fields(self)} | PRESETS[self.method]
+        kept = {name: value for name, value in earlier_defaults.items() if getattr(self, name) == defaults[name]}
+        return self.copy(**kept)
+
+    def fixed_weights(self) -> dict[str, float]:
+        """`source_weights`, which in Python may be a mapping too."""
+        given: Any = self.source_weights or {}
+        with suppress(ValueError):
+            pairs = [item.split("=") for item in given.split(",")] if isinstance(given, str) else given.items()
+            weights = {name.strip(): float(value) for name, value in pairs}
+            if all(0 <= weight < math.inf for weight in weights.values()):
+                return weights
+        raise SSLREError(f"source_weights must be like names=0,entailment=1, with no weight below 0, not {given!r}")
 
     def context_for(self, config: PreTrainedConfig) -> int:
         """Markers without a geometry would be misled, in prediction, by far words that they never saw in training."""
@@ -199,3 +223,12 @@ class SSLRETrainingArguments(TrainingArguments):
 def epochs_for(steps_an_epoch: int, wanted_steps: int, least: int, most: int) -> int:
     """A small file needs more epochs to make enough steps, but too many would teach it its wrong labels."""
     return min(max(round(wanted_steps / steps_an_epoch), least), most)
+
+
+def default_epochs(entries: Entries, args: SSLRETrainingArguments) -> int:
+    """A negative row teaches less than a related one, and unlabelled rows need the time to be seen."""
+    given = entries.given[entries.labelled]
+    rows = math.sqrt(len(given) * max((given != entries.negative_id).sum(), 1))
+    unlabelled = (len(entries) - len(given)) / (len(given) * args.unlabelled_ratio) if args.pseudo_weight else 0
+    steps = math.ceil(rows / (args.per_device_train_batch_size * args.world_size))
+    return epochs_for(steps, _WANTED_STEPS, 2, max(8, round(1.5 * unlabelled)))

@@ -18,8 +18,11 @@ from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.packing_sslre import Passages, pack
 from hf_sslre.model.running_sslre import packing_options
 from hf_sslre.selection.entries import UNLABELLED
-from hf_sslre.selection.split import Split
+from hf_sslre.selection.evidence import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments
+
+# Some sentences are read without their entity types, so that rows that have none can be predicted too.
+_TYPE_DROPOUT = 0.15
 
 
 @dataclass
@@ -67,6 +70,7 @@ class PairedBatches:
     epoch: int = 0
     skipped: int = 0
     margins: np.ndarray | None = None
+    typed: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.dataset = np.flatnonzero(self.split.targets >= 0)  # The Trainer reports its length.
@@ -78,6 +82,7 @@ class PairedBatches:
     def __iter__(self) -> Iterator[Step]:
         skipped, self.skipped = self.skipped, 0
         self.margins = _draw_margins(self.passages, self.args.context_for(self.config), self.random(0, 1))
+        self.typed = (self.random(0, 2).random(len(self.passages.starts)) >= _TYPE_DROPOUT)[self.passages.passage]
         loader = DataLoader(
             _Epoch(self),
             batch_size=None,
@@ -97,7 +102,7 @@ class PairedBatches:
 
     def pack(self, entries: np.ndarray) -> dict[str, Any]:
         options = packing_options(self.args.device, self.args.bf16 or self.args.fp16)
-        return pack(self.passages, entries, str(self.config.markers), margins=self.margins, **options)
+        return pack(self.passages, entries, str(self.config.markers), margins=self.margins, typed=self.typed, **options)
 
     def plan(self) -> tuple[list[list[np.ndarray]], list[list[np.ndarray]]]:
         """For each step of this epoch, the labelled and the unlabelled entries, grouped by encoder pass."""
@@ -138,8 +143,9 @@ class _Epoch(Dataset):
         random = self.batches.random(step + 1)
         partners = random.permutation(len(labelled.entries) * self.batches.args.labelled_views)
         weight, split, entries = random.beta(1, 1), self.batches.split, labelled.entries.numpy()
-        values = (split.targets[entries], split.soft_labels(entries, self.batches.config.num_labels), partners)
-        return Step(labelled, unlabelled, *map(torch.as_tensor, values), max(weight, 1 - weight))
+        targets = torch.from_numpy(split.targets[entries])
+        soft_labels = torch.from_numpy(split.soft_labels(entries, self.batches.config.num_labels))
+        return Step(labelled, unlabelled, targets, soft_labels, torch.from_numpy(partners), max(weight, 1 - weight))
 
     def _part(self, passes: list[np.ndarray]) -> Part:
         args = self.batches.args

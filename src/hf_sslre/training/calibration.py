@@ -9,24 +9,35 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from hf_sslre.data.rows import Row, labels_of
+from hf_sslre.data.descriptions import Schema, schema_for_labels
+from hf_sslre.data.rows import Row
 from hf_sslre.metrics.scoring import gold_ids, sentence_digests
 from hf_sslre.metrics.sentence import precision_recall_f1
 from hf_sslre.model.configuration_sslre import SSLREConfig
-from hf_sslre.selection.entries import Entries
-from hf_sslre.selection.split import Split
+from hf_sslre.model.decisions_sslre import IMPOSSIBLE
+from hf_sslre.selection.entries import Entries, entry_labels
+from hf_sslre.selection.evidence import Split
 
 logger = logging.getLogger(__name__)
 
 _MAX_NEGATIVE_RATIO = 4.0
+_LEAST_SHIFT = -1.0
+_LEAST_EXPECTED_ROWS, _MOST_AVOIDED_SHARE = 5, 0.02
+_MOST_LIMITED_TYPES = 50  # The limits grow with its square.
 _LEAST_CALIBRATION_ROWS = 50
 # Enough for three parameters. The model stores a digest of each.
 _MOST_CALIBRATION_SENTENCES = 2000
 _FOLDS = 5
 
 
-def set_decision_rule(config: SSLREConfig, entries: Entries, split: Split, shift_negative: bool) -> None:
+def set_decision_rule(
+    config: SSLREConfig, entries: Entries, split: Split, schema: Schema | None, shift_negative: bool
+) -> None:
     """The rule that follows from the training rows alone."""
+    schema, types = schema_for_labels(schema or {}, config.labels, config.negative_label), config.entity_types or []
+    config.symmetric_labels = [label for label in schema if schema[label].symmetric] or config.symmetric_labels
+    if 0 < len(types) <= _MOST_LIMITED_TYPES and entries.passages.types.any():
+        config.type_limits = type_limits(entries, split, types, schema) or None
     config.compatible_labels = compatible_labels(entries)
     config.negative_bias = negative_shift(entries, split) if shift_negative else 0.0
     config.score_temperature, config.threshold, config.calibration = 1.0, None, None
@@ -36,24 +47,24 @@ def negative_shift(entries: Entries, split: Split) -> float:
     """The log of how much better the negative label's odds are in use than in training.
 
     Makers of training data keep every related pair and a sample of the others, but in use every pair is asked about.
-    Selection has closed part of that gap already if it moved weight to the negative label.
+    The weight that the selection has moved to the negative label is taken off: which labels are unstated can be
+    estimated far better than how many.
     """
     given, trained = (_negative_odds(one, entries.negative_id) for one in (Split.certain(entries.given), split))
-    return max(math.log(_sampling_ratio(entries)) - max(trained - given, 0.0), 0.0)
+    return max(math.log(_sampling_ratio(entries)) - max(trained - given, 0.0), _LEAST_SHIFT)
 
 
 def _negative_odds(split: Split, negative_id: int | None) -> float:
-    weight = split.second_weights
-    shares = (split.targets == negative_id) * (1 - weight) + (split.second_labels == negative_id) * weight
-    negative = shares[split.targets >= 0].sum()
-    return math.log((negative + 1) / ((split.targets >= 0).sum() - negative + 1))
+    ids, weights = (values[split.targets >= 0] for values in split[1:])
+    negative = ((ids == negative_id) * weights / weights.sum(axis=1, keepdims=True)).sum()
+    return math.log((negative + 1) / (len(ids) - negative + 1))
 
 
 def _sampling_ratio(entries: Entries) -> float:
     """Unrelated pairs of the sentences' entities for each negative row."""
     pairs: dict[str, set[tuple]] = {}
     for row in entries.rows:
-        if labels_of(row):
+        if entry_labels(row):
             pairs.setdefault(row["text"], set()).add((tuple(row["h"]["pos"]), tuple(row["t"]["pos"])))
     listed = sum(len(found) for found in pairs.values())
     unordered = sum(len({frozenset(pair) for pair in found}) for found in pairs.values())
@@ -62,6 +73,25 @@ def _sampling_ratio(entries: Entries) -> float:
     left_out = 2 * possible - listed if listed > 1.05 * unordered else possible - unordered
     negatives = int((entries.given[entries.distinct] == entries.negative_id).sum())
     return min(1 + max(left_out, 0) / negatives, _MAX_NEGATIVE_RATIO) if negatives else 1.0
+
+
+def type_limits(entries: Entries, split: Split, types: list[str], schema: Schema) -> dict[str, list[list[str]]]:
+    """The type pairs that each relation allows: the schema's, or else all but those that its rows clearly avoid."""
+    head, tail = entries.passages.types.T - 1
+    used = (split.targets >= 0) & (head >= 0) & (tail >= 0)
+    counts = np.zeros((len(entries.labels), len(types), len(types)))
+    np.add.at(counts, (split.targets[used], head[used], tail[used]), 1)
+    sizes = counts.sum(axis=(1, 2), keepdims=True)
+    by_chance = sizes * counts.sum(axis=0) / max(used.sum(), 1)
+    allowed = (by_chance < _LEAST_EXPECTED_ROWS) | (counts > _MOST_AVOIDED_SHARE * by_chance)
+    for label, relation in schema.items():
+        if relation.head or relation.tail:
+            allowed[entries.labels.index(label)] = [[relation.allows(one, other) for other in types] for one in types]
+    return {
+        label: [[types[one], types[other]] for one, other in np.argwhere(allowed[index])]
+        for index, label in enumerate(entries.labels)
+        if index != entries.negative_id and not allowed[index].all()
+    }
 
 
 def compatible_labels(entries: Entries) -> list[list[str]]:
@@ -81,6 +111,7 @@ def calibrate(config: SSLREConfig, rows: Sequence[Row], logits: np.ndarray) -> N
         return
     digests = sentence_digests(rows)[row_ids]
     used = np.isin(digests, np.unique(digests)[:_MOST_CALIBRATION_SENTENCES])
+    used &= logits[row_ids, label_ids] > IMPOSSIBLE
     digests, logits, label_ids = digests[used], logits[row_ids[used]].astype(np.float64), label_ids[used]
     others = [digests % _FOLDS != fold for fold in range(_FOLDS)]
     folds = [_fitted_rule(config, logits[kept], label_ids[kept]) for kept in others]

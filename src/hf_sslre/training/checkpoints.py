@@ -8,7 +8,7 @@ import logging
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,13 +16,13 @@ from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
-from transformers import Trainer, TrainerState
+from transformers import Trainer, TrainerState, TrainingArguments
 from transformers.trainer import TRAINER_STATE_NAME
 from transformers.trainer_callback import ExportableState
 
 from hf_sslre.distributed import broadcast_result, gather_results
 from hf_sslre.errors import SSLREError
-from hf_sslre.files import atomic_path, check_replaceable, remove_folder
+from hf_sslre.files import atomic_path, check_replaceable, locked, remove_folder
 from hf_sslre.model.configuration_sslre import FORMAT_VERSION, check_format_version
 
 logger = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class Checkpoint:
         """A setting that only one of the two knows came or went with another release, and is let pass."""
         for name, stored in self.run.items():
             if (now := json.loads(json.dumps(run.get(name, stored)))) != stored:
-                is_input = name in ("rows", "descriptions")
+                is_input = name in ("rows", "votes", "descriptions")
                 change = f"the {name} have changed" if is_input else f"{name} was {stored}, not {now}"
                 raise SSLREError(f"cannot resume from {self.folder}: {change}; undo that, or train into another folder")
         logger.info("Resuming from %s.", self.folder)
@@ -73,14 +73,16 @@ class Checkpoint:
             yield self.folder if visible else Path(scratch)
 
 
-def find_checkpoint(output: Path, resume: str | Path | bool | None) -> Checkpoint | None:
+def find_checkpoint(
+    output: Path, resume: str | Path | bool | None, negative_id: int | None = None
+) -> Checkpoint | None:
     """The one named or, for True, the last saved point of any stage."""
 
     def find() -> Checkpoint | None:
         if resume is not True:
-            return _read(Path(resume)) if resume else None
+            return _read(Path(resume), negative_id) if resume else None
         stages = [*list_checkpoints(output / WARM_UP_FOLDER), output / SELECTED_FOLDER, *list_checkpoints(output)]
-        return next((_read(folder) for folder in reversed(stages) if _is_ours(folder)), None)
+        return next((_read(folder, negative_id) for folder in reversed(stages) if _is_ours(folder)), None)
 
     return broadcast_result(find)
 
@@ -149,8 +151,20 @@ def remove_checkpoints(output: Path) -> None:
         remove_folder(folder)
 
 
-def check_no_other_checkpoints(output: Path) -> None:
-    check_replaceable(output, [folder.name for folder in output.glob("checkpoint-*")], _is_ours)
+@contextmanager
+def claiming_checkpoints(args: TrainingArguments, is_trial: bool) -> Iterator[None]:
+    """Refuse a second run that saves in the same folder. The trials of a search have a folder each."""
+    output = Path(args.output_dir)
+
+    def claim() -> None:
+        if args.save_strategy != "no" and not is_trial:
+            stack.enter_context(locked(output, "checkpoints"))
+        if args.save_total_limit == 1 and args.metric_for_best_model:  # The Trainer then deletes all but the best.
+            check_replaceable(output, [folder.name for folder in output.glob("checkpoint-*")], _is_ours)
+
+    with ExitStack() as stack:
+        broadcast_result(claim)
+        yield
 
 
 def _is_ours(folder: Path) -> bool:
@@ -161,17 +175,29 @@ def _step(folder: Path) -> int:
     return int(folder.name.partition("-")[2])
 
 
-def _read(folder: Path) -> Checkpoint:
+def _read(folder: Path, negative_id: int | None) -> Checkpoint:
     manifest = _checked_manifest(folder)
-    return _migrated(Checkpoint(folder, manifest["run"], load_file(folder / _ARRAYS), {}), manifest["format_version"])
+    checkpoint = Checkpoint(folder, manifest["run"], load_file(folder / _ARRAYS), {})
+    return _migrated(checkpoint, manifest["format_version"], negative_id)
 
 
-def _migrated(checkpoint: Checkpoint, version: int) -> Checkpoint:
+def _migrated(checkpoint: Checkpoint, version: int, negative_id: int | None) -> Checkpoint:
     """The one place that knows earlier formats."""
     if version < 2:
         checkpoint.run["marker_geometry"] = False
     if version < 3:
-        checkpoint.kept_settings["context_tokens"] = checkpoint.run.get("context_tokens", 0)
+        run, arrays = checkpoint.run, checkpoint.arrays
+        checkpoint.kept_settings.update(context_tokens=run.get("context_tokens", 0), entity_types=False)
+        checkpoint.kept_settings.update(num_train_epochs=run["num_train_epochs"])
+        if "flagged" in arrays:  # A label shared its weight with one other: the given one, or else the negative.
+            stated, flagged = arrays["stated"], arrays["flagged"]
+            second = np.nan_to_num(np.where(flagged, stated, 1 - stated))
+            second_label = np.where(flagged, arrays["given"], negative_id or 0)
+            arrays["state/label_ids"] = np.column_stack([arrays["target"].clip(0), second_label])
+            arrays["state/label_weights"] = np.column_stack([1 - second, second])
+            sources = {"neighbours": "vote", "classifier": "probability", "entailment": "entailment"}
+            arrays |= {f"scores/{name}": arrays[old] for name, old in sources.items()}
+            arrays["plain"] = np.frombuffer(b'{"too_small": []}', np.uint8)
     return checkpoint
 
 

@@ -13,6 +13,7 @@ from hf_sslre.metrics.scoring import gold_ids, score_labelled
 from hf_sslre.model.configuration_sslre import SSLREConfig
 
 _IGNORED = -100
+_LEAST_LOG_SCORE = -20.0  # One label that the entity types rule out must not swamp the loss.
 
 
 def evaluation_output(
@@ -21,7 +22,9 @@ def evaluation_output(
     row_ids, gold = gold_ids(rows, config)
     label_ids = np.full(len(rows), _IGNORED)
     label_ids[row_ids[::-1]] = gold[::-1]  # Of several labels, the first.
-    metrics: dict[str, Any] = {"loss": -log_softmax(logits, axis=1)[row_ids, gold].mean()} if len(gold) else {}
+    metrics: dict[str, Any] = (
+        {"loss": -log_softmax(logits, axis=1)[row_ids, gold].clip(_LEAST_LOG_SCORE).mean()} if len(gold) else {}
+    )
     if scores := score_labelled(rows, logits, config):
         scores |= {f"bag_{name}": value for name, value in scores["bag"].items()}
         metrics |= {name: value for name, value in scores.items() if isinstance(value, float)}

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from transformers import PreTrainedModel, TrainingArguments
 from transformers.utils import CONFIG_NAME, SAFE_WEIGHTS_NAME
 
+from hf_sslre.data.descriptions import Relation, Schema
 from hf_sslre.data.writing import write_rows
 from hf_sslre.digests import digest
 from hf_sslre.files import atomic_files, check_replaceable
@@ -23,8 +24,6 @@ from hf_sslre.training.arguments import SSLRETrainingArguments
 SUMMARY_FILE = "training_summary.json"
 SELECTION_FILE = "selection.jsonl"
 
-_SCORES = ("noise_score", "vote", "probability", "entailment", "stated")
-
 # The inherited settings that change the trained weights.
 _INHERITED = [
     *("learning_rate", "num_train_epochs", "max_steps", "warmup_steps", "lr_scheduler_type", "max_grad_norm"),
@@ -35,7 +34,7 @@ _INHERITED = [
 
 def settings_of(args: SSLRETrainingArguments, described: bool) -> dict[str, Any]:
     inherited = {field.name for field in fields(TrainingArguments)}
-    names = [field.name for field in fields(args) if field.name not in inherited] + _INHERITED
+    names = [field.name for field in fields(args) if field.name not in inherited | {"learn_entities"}] + _INHERITED
     settings = json.loads(json.dumps({name: getattr(args, name) for name in names}))
     if Path(args.entailment_model).is_dir():
         settings["entailment_model"] = Path(args.entailment_model).name
@@ -48,7 +47,7 @@ def describe_run(
     model: PreTrainedModel,
     entries: Entries,
     args: SSLRETrainingArguments,
-    descriptions: Mapping[str, str] | None,
+    descriptions: Schema | None,
     trusted: np.ndarray | None,
 ) -> dict[str, Any]:
     """What must not change between a run and its resumption."""
@@ -58,11 +57,19 @@ def describe_run(
         "marker_geometry": model.config.marker_geometry,
         "rows": digest([entries.fingerprint(), None if trusted is None else trusted.tolist()]),
         **settings_of(args, descriptions is not None),
-        "descriptions": descriptions and digest(sorted(descriptions.items())),
+        "votes": entries.votes_fingerprint(),
+        "descriptions": descriptions and digest(sorted((label, _plain(one)) for label, one in descriptions.items())),
     }
 
 
-def summarise(entries: Entries, targets: np.ndarray, settings: dict[str, Any]) -> dict[str, Any]:
+def _plain(relation: Relation) -> Any:
+    """A lone sentence stands for itself, as in the file."""
+    return relation.descriptions[0] if relation == Relation(relation.descriptions[:1]) else relation
+
+
+def summarise(
+    entries: Entries, targets: np.ndarray, evidence: Evidence | None, settings: dict[str, Any]
+) -> dict[str, Any]:
     """The settings, and what became of each relation's rows."""
     fates = {
         "kept": targets == entries.given,
@@ -75,6 +82,8 @@ def summarise(entries: Entries, targets: np.ndarray, settings: dict[str, Any]) -
         "settings": settings,
         "rows": len(entries.rows),
         "rows_without_label": int((entries.given == UNLABELLED).sum()),
+        "checked_rows": len(np.unique(entries.row[entries.checked])),
+        "source_weights": evidence and {name: round(weight, 4) for name, weight in evidence.weights.items()},
         "relations": {
             label: {fate: int((mask & (entries.given == index)).sum()) for fate, mask in fates.items()}
             for index, label in enumerate(entries.labels)
@@ -112,7 +121,7 @@ def _is_ours(folder: Path) -> Callable[[Path], bool]:
 
 def _verdicts(evidence: Evidence) -> Iterator[dict[str, Any]]:
     labels = evidence.labels
-    scores = {name: getattr(evidence, name).tolist() for name in _SCORES}
+    scores = sorted(evidence.scores.items())
     columns = (getattr(evidence, name).tolist() for name in ("row", "given", "flagged", "suggested", "target"))
     for index, (row, given, flagged, suggested, target) in enumerate(zip(*columns, strict=True)):
         yield {
@@ -121,5 +130,6 @@ def _verdicts(evidence: Evidence) -> Iterator[dict[str, Any]]:
             "flagged": flagged,
             "suggested": labels[suggested],
             "trained_as": labels[target] if target >= 0 else None,
-            **{name: None if np.isnan(values[index]) else round(values[index], 5) for name, values in scores.items()},
+            "noise_score": round(float(evidence.noise_score[index]), 5),
+            "scores": {name: round(float(own[index]), 5) for name, own in scores if not np.isnan(own[index])},
         }

@@ -1,7 +1,7 @@
 """The warm-up and the selection. Training and the audit both come this way."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +9,21 @@ import numpy as np
 from safetensors.torch import load_model, save_model
 from transformers.trainer_utils import IntervalStrategy, SaveStrategy
 
+from hf_sslre.data.descriptions import Schema, schema_for_labels
 from hf_sslre.data.rows import brief
 from hf_sslre.distributed import broadcast_result, gather_outputs
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import remove_folder
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
-from hf_sslre.selection.entailment import Entailment
+from hf_sslre.model.running_sslre import Outputs
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
-from hf_sslre.selection.evidence import Evidence
+from hf_sslre.selection.evidence import Evidence, Split
 from hf_sslre.selection.judge import Judge
-from hf_sslre.selection.second_opinion import SecondOpinion
-from hf_sslre.selection.split import Split
+from hf_sslre.selection.sources import EvidenceSource
+from hf_sslre.selection.sources.entailment import Entailment
+from hf_sslre.selection.sources.lexical import Names, Types, Words
+from hf_sslre.selection.sources.network import Classifier, Neighbours
+from hf_sslre.selection.verdicts import Rule
 from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.checkpoints import SELECTED_FOLDER, WARM_UP_FOLDER, Checkpoint, write_checkpoint
@@ -28,6 +32,7 @@ from hf_sslre.training.stage import StageTrainer
 logger = logging.getLogger(__name__)
 
 _WARM_UP_STEPS = 120
+_LEAST_CHECKED, _CHECKED_FOLDS, _MOST_CHECKED_EPOCHS = 10, 3, 10
 _WEIGHTS = "model.safetensors"
 
 
@@ -43,38 +48,41 @@ class Selector:
         model: SSLREForRelationExtraction,
         entries: Entries,
         args: SSLRETrainingArguments,
-        descriptions: Mapping[str, str] | None,
+        schema: Schema | None,
+        sources: Sequence[EvidenceSource] = (),
     ) -> None:
-        """Entailment is asked at once, so that a model that cannot be had stops the run before the warm-up."""
         self.model, self.entries, self.args = model, entries, args
-        if descriptions is None and args.selection == "entailment":
+        built_in: list[EvidenceSource] = [Classifier(), Names(), *([Words()] if args.read_wording else [])]
+        if any("type" in row[side] for row in entries.rows for side in "ht"):
+            built_in.append(Types())
+        if schema is not None:
+            built_in.append(_entailment(schema, entries, args))
+        elif args.selection == "entailment":
             raise SSLREError("selection by entailment needs descriptions")
-        ask = (
-            Entailment(descriptions, args.entailment_model, args.device, not args.disable_tqdm)
-            if descriptions
-            else None
-        )
-        opinion = SecondOpinion(entries, ask, args.read_wording and args.selection == "evidence")
-        if args.process_index == 0 and opinion.undescribed:
-            logger.warning("No description for %s: judged from the labels alone.", brief(opinion.undescribed))
-        self.judge = Judge(
-            entries, opinion, args.selection, args.neighbours, args.quota_quantile, args.seed, args.device
-        )
+        sources, weights = [*built_in, *sources], args.fixed_weights()
+        names = ["neighbours", "wording", "checked", *(source.name for source in sources)]
+        if len({*names, "student"}) <= len(names):
+            raise SSLREError(f"each evidence source needs a name of its own, but there are {', '.join(names)}")
+        if unknown := weights.keys() - set(names):
+            raise SSLREError(f"source_weights names {min(unknown)!r}, and the sources are {', '.join(names)}")
+        sources = [source for source in sources if weights.get(source.name) != 0]
+        neighbours = Neighbours(args.neighbours, args.device)
+        self.judge = Judge(entries, neighbours, sources, Rule(args.selection, args.quota_quantile, args.seed), weights)
         self.evidence: Any = None
 
     def first_selection(self, run: dict[str, Any], resumed: Checkpoint | None) -> None:
         """Warm the model up and judge the labels. The model is left as the next stage should find it."""
         model, args, folder = self.model, self.args, Path(self.args.output_dir, SELECTED_FOLDER)
         if resumed and "flagged" in resumed.arrays:
-            self.evidence = self.judge.restore(resumed.arrays)
+            self.evidence = Evidence.from_arrays(resumed.arrays, self.entries)
             if resumed.folder == folder:
                 with resumed.local_folder() as local:
                     load_model(model, local / _WEIGHTS)
             return
         if not resumed:
             broadcast_result(lambda: remove_folder(folder.parent))
-        pretrained = args.restart and {name: values.to("cpu", copy=True) for name, values in model.state_dict().items()}
-        self.warm_up(Split.certain(self.entries.given), run, resumed)
+        pretrained = _copied_weights(model) if args.restart else None
+        self.warm_up(Split.certain(self.entries.before_checks()), run, resumed)
         self.select()
         if pretrained:
             model.load_state_dict(pretrained)
@@ -83,29 +91,19 @@ class Selector:
 
     def warm_up(self, split: Split, run: dict[str, Any], resumed: Checkpoint | None = None) -> None:
         """A short stage: networks fit the right labels before they memorise the wrong. Of copies, one counts."""
-        entries, args = self.entries, _warm_up_arguments(self.args)
-        args.learning_rate = args.rate_for(self.model.config.text_config)
-        targets = np.full(len(entries), LEFT_OUT)
-        targets[entries.distinct] = split.targets[entries.distinct]
-        batches = PairedBatches(entries.passages, split._replace(targets=targets), self.model.config, args)
+        args = _warm_up_arguments(self.args)
+        batches = self._batches(split, self.entries.distinct, args)
         args.num_train_epochs = args.warmup_epochs or epochs_for(len(batches), _WARM_UP_STEPS, 1, 3)
-        if args.max_steps > 0:  # A run that is cut short to try it out should not wait for a whole warm-up.
-            steps = args.num_train_epochs * -(-len(batches) // args.gradient_accumulation_steps)
-            args.max_steps = min(args.max_steps, steps)
-        StageTrainer("Warm-up", model=self.model, args=args).run_stage(batches, run, resumed)
+        self._train("Warm-up", batches, run, resumed)
 
     def select(self) -> Evidence:
-        entries, args = self.entries, self.args
-        progress = None if args.disable_tqdm else "Judging labels"
-        outputs = gather_outputs(
-            self.model, entries.passages, entries.first_of_mention, bf16=args.bf16, progress=progress
-        )
-        if not np.isfinite(outputs.logits).all():
-            raise SSLREError("the model's outputs are not finite: lower the learning rate")
-        own = self.judge(outputs, self.evidence)
+        outputs, is_first = self._outputs(self.entries.first_of_mention), self.evidence is None
+        own = self.judge.first(outputs, self._fine_tuned()) if is_first else self.judge.again(outputs, self.evidence)
         # Machines may round differently, and all must train on one split.
         self.evidence = evidence = broadcast_result(lambda: own)
-        if args.process_index == 0:
+        if self.args.process_index == 0:
+            if is_first:
+                logger.info("Weights: %s.", ", ".join(f"{name} {value:.2f}" for name, value in own.weights.items()))
             logger.info(
                 "Of %d labels, %d are kept, %d replaced and %d set aside as unlabelled text.",
                 len(evidence.given),
@@ -117,6 +115,71 @@ class Selector:
 
     def split(self) -> Split:
         return Split.from_evidence(self.entries, self.evidence)
+
+    def _fine_tuned(self) -> np.ndarray | None:
+        """Logits for each pair after fine-tuning on the checked rows; for those, out of fold. The model is restored."""
+        entries = self.entries
+        checked = entries.distinct[entries.checked[entries.distinct]]
+        sentences, sentence = np.unique(entries.passages.passage[checked], return_inverse=True)
+        is_useful = len(sentences) >= _LEAST_CHECKED and len(checked) < len(entries.distinct)
+        if not is_useful or self.args.selection != "evidence" or self.judge.fixed_weights.get("checked") == 0:
+            return None
+        weights = _copied_weights(self.model)
+
+        def logits_after(trained: np.ndarray, scored: np.ndarray) -> np.ndarray:
+            args = _warm_up_arguments(self.args.copy(warmup_loss="cross_entropy", save_strategy=SaveStrategy.NO))
+            args.per_device_train_batch_size = max(args.per_device_train_batch_size // 2, 1)
+            batches = self._batches(Split.certain(entries.given), trained, args)
+            args.num_train_epochs = epochs_for(len(batches), _WARM_UP_STEPS, 1, _MOST_CHECKED_EPOCHS)
+            self._train("Checked rows", batches, {}, None)
+            logits = self._outputs(scored).logits
+            self.model.load_state_dict(weights)
+            return logits
+
+        logits = logits_after(checked, entries.first_of_mention)
+        for held_out in (sentence % _CHECKED_FOLDS == fold for fold in range(_CHECKED_FOLDS)):
+            logits[entries.mention[checked[held_out]]] = logits_after(checked[~held_out], checked[held_out])
+        return logits
+
+    def _batches(self, split: Split, among: np.ndarray, args: SSLRETrainingArguments) -> PairedBatches:
+        targets = np.full(len(self.entries), LEFT_OUT)
+        targets[among] = split.targets[among]
+        return PairedBatches(self.entries.passages, split._replace(targets=targets), self.model.config, args)
+
+    def _train(self, title: str, batches: PairedBatches, run: dict[str, Any], resumed: Checkpoint | None) -> None:
+        args = batches.args
+        args.learning_rate = args.rate_for(self.model.config.text_config)
+        if args.max_steps > 0:  # A run that is cut short to try it out should not wait for a whole warm-up.
+            steps = args.num_train_epochs * -(-len(batches) // args.gradient_accumulation_steps)
+            args.max_steps = min(args.max_steps, steps)
+        StageTrainer(title, model=self.model, args=args).run_stage(batches, run, resumed)
+
+    def _outputs(self, entries: np.ndarray) -> Outputs:
+        options = {"bf16": self.args.bf16, "progress": None if self.args.disable_tqdm else "Judging labels"}
+        outputs = gather_outputs(
+            self.model, self.entries.passages, entries, type_limits=False, fp16=self.args.fp16, **options
+        )
+        if not np.isfinite(outputs.logits).all():
+            raise SSLREError("the model's outputs are not finite: lower the learning rate")
+        return outputs
+
+
+def _entailment(schema: Schema, entries: Entries, args: SSLRETrainingArguments) -> Entailment:
+    """It is loaded at once, so that a model that cannot be had stops the run before the warm-up."""
+    schema = schema_for_labels(schema, entries.labels, entries.negative_label)
+    relations = [label for label in entries.labels if label != entries.negative_label]
+    undescribed = [label for label in relations if label not in schema]
+    if undescribed == relations:
+        raise SSLREError(f"the descriptions name none of the relations in the rows, such as {relations[0]!r}")
+    if undescribed and args.process_index == 0:
+        logger.warning("No description for %s: judged from the labels alone.", brief(undescribed))
+    entailment = Entailment(schema, args.entailment_model, args.device, not args.disable_tqdm)
+    _ = entailment.loaded
+    return entailment
+
+
+def _copied_weights(model: SSLREForRelationExtraction) -> dict[str, Any]:
+    return {name: values.to("cpu", copy=True) for name, values in model.state_dict().items()}
 
 
 def _warm_up_arguments(args: SSLRETrainingArguments) -> SSLRETrainingArguments:

@@ -8,13 +8,13 @@ from pathlib import Path
 import torch
 from transformers import set_seed
 
-from hf_sslre.data.rows import Row, brief, checked_rows, find_negative_label, labels_of, match_labels
+from hf_sslre.data.rows import Row, brief, checked_rows, find_negative_label, match_labels
 from hf_sslre.errors import SSLREError
 from hf_sslre.lookup import stored_config, without_transformers_bars
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.model.processing_sslre import SSLREProcessor
-from hf_sslre.selection.entries import Entries
+from hf_sslre.selection.entries import Entries, mentioned_labels
 from hf_sslre.training.arguments import SSLRETrainingArguments
 
 logger = logging.getLogger(__name__)
@@ -30,15 +30,17 @@ def default_encoder(device: torch.device) -> str:
 
 def bare_rows(rows: Iterable[Row], labelled: bool = True) -> list[Row]:
     """Checked rows with only what training reads, each text held once."""
+    columns = ("votes", "checked", "original_relation") if labelled else ()
     return [
         {"text": sys.intern(row["text"]), "h": row["h"], "t": row["t"]}
         | {"relation": row.get("relation") if labelled else None}
+        | {name: row[name] for name in columns if row.get(name)}
         for row in checked_rows(rows)
     ]
 
 
 def label_names(rows: Iterable[Row]) -> list[str]:
-    names = sorted({label for row in rows for label in labels_of(row)})
+    names = sorted({label for row in rows for label in mentioned_labels(row)})
     if len(names) < 2:
         raise SSLREError(f"field 'relation': the rows need at least two different labels, and have {brief(names)}")
     return names
@@ -74,6 +76,11 @@ def set_negative_label(config: SSLREConfig, named: str | None) -> None:
         logger.info("No label means 'no relation', so every pair gets one. If one does, give --negative-label.")
     else:
         logger.info("The label %r means 'no relation'.", config.negative_label)
+
+
+def add_entity_types(model: SSLREForRelationExtraction, processor: SSLREProcessor, rows: Sequence[Row]) -> None:
+    model.use_entity_types(sorted({str(row[side]["type"]) for row in rows for side in "ht" if "type" in row[side]}))
+    processor.entity_types = model.config.entity_types
 
 
 def entries_for(rows: Sequence[Row], config: SSLREConfig, processor: SSLREProcessor) -> Entries:

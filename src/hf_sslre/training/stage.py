@@ -54,7 +54,8 @@ class StageTrainer(Trainer):
         self.batches, self.run = batches, run
         self.objective = Objective(self.model, batches)
         self.monitor = Monitor(self.model.config.labels, self.args.device)
-        self.model.get_input_embeddings().requires_grad_(not self.args.freeze_word_embeddings)
+        if not self.model.config.adapters:  # With adapters, the whole encoder is frozen already.
+            self.model.get_input_embeddings().requires_grad_(not self.args.freeze_word_embeddings)
         with reporting_lost_process(), closing(self._progress), ExitStack() as stack:
             if run:
                 stack.enter_context(self._interrupt.listening())
@@ -95,7 +96,8 @@ class StageTrainer(Trainer):
         if self.optimizer is None:  # type: ignore[has-type]
             decayed = set(self.get_decay_parameter_names(self.model))
             groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
-            for name, parameter in self.model.named_parameters():
+            # A checkpoint knows parameters by their order, and entity types may have been added to the model later.
+            for name, parameter in sorted(self.model.named_parameters(), key=lambda item: "marker_types" in item[0]):
                 if parameter.requires_grad:
                     groups.setdefault(("encoder" in name.split("."), name in decayed), []).append(parameter)
             kind, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(self.args, self.model)

@@ -1,8 +1,6 @@
 """`SSLRETrainer`: warm-up, selection and semi-supervised training in one `train()`."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,30 +10,37 @@ from torch.utils.data import DataLoader
 from transformers import set_seed
 from transformers.trainer_utils import EvalLoopOutput, TrainOutput
 
-from hf_sslre.data.descriptions import load_descriptions
+from hf_sslre.data.descriptions import load_schema
 from hf_sslre.data.rows import Row, declared_labels
 from hf_sslre.distributed import broadcast_result, check_same, gather_outputs
 from hf_sslre.errors import SSLREError
-from hf_sslre.files import locked, remove_folder
+from hf_sslre.files import remove_folder
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.model.saving_sslre import update_card
+from hf_sslre.review.checked import apply_checked
 from hf_sslre.selection.entries import UNLABELLED
-from hf_sslre.selection.evidence import Evidence
-from hf_sslre.selection.split import Split
-from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
+from hf_sslre.selection.evidence import Evidence, Split
+from hf_sslre.selection.sources import EvidenceSource
+from hf_sslre.training.arguments import SSLRETrainingArguments, default_epochs
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.calibration import calibrate, set_decision_rule
 from hf_sslre.training.callbacks import BeforeEachEpoch
-from hf_sslre.training.checkpoints import WARM_UP_FOLDER, Checkpoint, check_no_other_checkpoints, find_checkpoint
+from hf_sslre.training.checkpoints import WARM_UP_FOLDER, Checkpoint, claiming_checkpoints, find_checkpoint
+from hf_sslre.training.entities import fit_entities
 from hf_sslre.training.evaluation import evaluation_output
 from hf_sslre.training.hub import PushOnSave, upload
 from hf_sslre.training.model_card import Evaluation, ModelCard
 from hf_sslre.training.record import describe_run, replace_model, settings_of, summarise, write_record
 from hf_sslre.training.selecting import Selector
-from hf_sslre.training.setup import bare_rows, entries_for, fitting_processor, new_model, set_negative_label
+from hf_sslre.training.setup import (
+    add_entity_types,
+    bare_rows,
+    entries_for,
+    fitting_processor,
+    new_model,
+    set_negative_label,
+)
 from hf_sslre.training.stage import StageTrainer
-
-_WANTED_STEPS = 750
 
 
 class SSLRETrainer(StageTrainer):
@@ -48,11 +53,17 @@ class SSLRETrainer(StageTrainer):
         eval_dataset: Clean rows. After training they also calibrate the scores, unless `args.calibrate` is off.
         processing_class: A processor or a tokenizer. The default is the encoder's.
         unlabelled_dataset: More unlabelled rows. Any labels they have are ignored.
+        checked: Rows whose labels a person has checked, or files of them. Nothing overrules these, and they show how
+            the other labels go wrong.
         trusted: Your own split, in place of the selection: for each training row, whether to keep its label.
-        descriptions: Label to sentence, or a JSON file of that. An entailment model then helps to judge the labels.
+        descriptions: The schema, or its JSON file. An entailment model then helps to judge the labels.
+        sources: Evidence sources of your own, beside the built-in ones.
         negative_label: The label that means "no relation", if its spelling is unusual.
         kwargs: As for `transformers.Trainer`.
     """
+
+    model_init: Any
+    processing_class: Any
 
     def __init__(
         self,
@@ -63,8 +74,10 @@ class SSLRETrainer(StageTrainer):
         eval_dataset: Any = None,
         processing_class: Any = None,
         unlabelled_dataset: Iterable[Row] = (),
+        checked: Any = None,
         trusted: Sequence[bool] | None = None,
-        descriptions: Mapping[str, str] | str | Path | None = None,
+        descriptions: Mapping[str, Any] | str | Path | None = None,
+        sources: Sequence[EvidenceSource] = (),
         negative_label: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -81,11 +94,15 @@ class SSLRETrainer(StageTrainer):
         self.trusted = None if trusted is None else np.asarray(trusted, bool)
         if self.trusted is not None and self.trusted.shape != (len(self.rows),):
             raise SSLREError(f"trusted has {self.trusted.size} values for {len(self.rows)} training rows")
+        if checked is not None:  # A dropped row must keep its place in `trusted`.
+            self.rows = bare_rows(apply_checked(self.rows, checked, negative_label, keep_dropped=trusted is not None))
         self.rows += bare_rows(unlabelled_dataset, labelled=False)
-        self.descriptions = None if descriptions is None else load_descriptions(descriptions)
-        self.negative_label = negative_label
+        self.descriptions = None if descriptions is None else load_schema(descriptions)
+        self.negative_label, self.sources = negative_label, sources
         if not (kwargs.get("model_init") or isinstance(model, torch.nn.Module)):
             model = new_model(model, self.rows, negative_label, args, labels)
+        if hasattr(model, "get_base_model"):  # PEFT's wrapper. The adapters live inside the model.
+            model = model.get_base_model()  # type: ignore[union-attr]
         super().__init__(model=model, args=args, train_dataset=train_dataset, eval_dataset=eval_dataset, **kwargs)
         self._fit_model_to_settings(processing_class)
         self.selector: Selector | None = None
@@ -109,46 +126,47 @@ class SSLRETrainer(StageTrainer):
             self.model = self.model_wrapped = self.call_model_init(trial).to(self.args.device)
             self.optimizer = self.lr_scheduler = None
             self._fit_model_to_settings(self.processing_class)
+        given = self.args, self.model_init
+        try:
+            with claiming_checkpoints(self.args, is_trial=trial is not None):
+                result = self._train_stages(resume_from_checkpoint, trial=trial, **options)
+        finally:
+            self.args, self.model_init = given
+        self._update_card()
+        return result
+
+    def _train_stages(self, resume: str | Path | bool | None, **options: Any) -> TrainOutput:
         output, config = Path(self.args.output_dir), self.model.config
-        with ExitStack() as stack:
-            stack.callback(vars(self).update, args=self.args, model_init=self.model_init)
-            if trial is None and self.args.save_strategy != "no":
-                broadcast_result(lambda: stack.enter_context(locked(output, "checkpoints")))
-            if self.args.save_total_limit == 1 and self.args.metric_for_best_model:
-                broadcast_result(lambda: check_no_other_checkpoints(output))  # The Trainer would delete them.
-            self.entries = entries_for(self.rows, config, self.processing_class)
-            resumed = find_checkpoint(output, resume_from_checkpoint)
-            self.args, self.model_init = self._resolved_arguments(resumed), None
-            run = check_same(describe_run(self.model, self.entries, self.args, self.descriptions, self.trusted))
-            self._settings = settings_of(self.args, self.descriptions is not None)
-            if resumed:
-                resumed.check_same_run(run)
+        resumed = find_checkpoint(output, resume, config.negative_id)
+        run = self._prepare_run(resumed)
 
-            # Stage 1: the warm-up and the selection.
-            self.selector = self._new_selector()
-            if self.selector:
-                self.selector.first_selection(run, resumed)
+        # Stage 1: the warm-up and the selection.
+        self.selector = self._new_selector()
+        if self.selector:
+            self.selector.first_selection(run, resumed)
 
-            # Stage 2: semi-supervised training.
-            batches = PairedBatches(self.entries.passages, self.split(), config, self.args)
-            resumed = resumed if resumed and "steps" in resumed.arrays else None
-            self._selected_epoch = int(resumed.arrays["judged_epoch"][0]) if resumed else 0
-            if resumed:  # A later selection changes what is in the steps, not their number.
-                batches.steps = int(resumed.arrays["steps"][0])
-            set_decision_rule(config, self.entries, batches.split, self.args.shift_negative)
-            set_seed(self.args.seed)
+        # Stage 2: semi-supervised training. `_select_again` runs before each later epoch.
+        batches = PairedBatches(self.entries.passages, self.split(), config, self.args)
+        resumed = resumed if resumed and "steps" in resumed.arrays else None
+        self._selected_epoch = int(resumed.arrays["judged_epoch"][0]) if resumed else 0
+        if resumed:  # A later selection changes what is in the steps, not their number.
+            batches.steps = int(resumed.arrays["steps"][0])
+        set_decision_rule(config, self.entries, batches.split, self.descriptions, self.args.shift_negative)
+        set_seed(self.args.seed)
+        self._evaluation = None
+        result = self.run_stage(batches, run, resumed, **options)
+        if self.args.load_best_model_at_end and self.state.best_global_step != self.state.global_step:
             self._evaluation = None
-            result = self.run_stage(batches, run, resumed, trial=trial, **options)
-            if self.args.load_best_model_at_end and self.state.best_global_step != self.state.global_step:
-                self._evaluation = None
-            broadcast_result(lambda: remove_folder(output / WARM_UP_FOLDER))
+        broadcast_result(lambda: remove_folder(output / WARM_UP_FOLDER))
 
+        # Stage 3: the span head, and the calibration.
+        if self.args.learn_entities:
+            fit_entities(self.model, self.rows, self.args)
         if self.args.calibrate and self.eval_dataset is not None:
             name = next(iter(self.eval_dataset)) if isinstance(self.eval_dataset, Mapping) else None
             rows = self.get_eval_dataloader(name).dataset
             self._evaluation = Evaluation(self.state.global_step, rows, self.logits_for(rows, "Calibration"))
             calibrate(config, rows, self._evaluation.logits)
-        self._update_card()
         return result
 
     def split(self) -> Split:
@@ -157,35 +175,51 @@ class SSLRETrainer(StageTrainer):
 
     def summary(self) -> dict[str, Any] | None:
         """The settings used, and what became of each relation's rows. None before training."""
-        return None if self.batches is None else summarise(self.entries, self.batches.split.targets, self._settings)
+        return (
+            None
+            if self.batches is None
+            else summarise(self.entries, self.batches.split.targets, self.evidence, self._settings)
+        )
 
     def _fit_model_to_settings(self, processing_class: Any) -> None:
         set_negative_label(self.model.config, self.negative_label)
         self.processing_class = fitting_processor(self.model, processing_class, self.args)
         self.callback_handler.processing_class = self.processing_class
 
-    def _resolved_arguments(self, resumed: Checkpoint | None) -> SSLRETrainingArguments:
-        """A copy of the user's arguments, with the values that follow from the rows, the encoder or the checkpoint."""
-        args, config = self.args, self.model.config
-        steps = math.ceil(self.entries.labelled.stop / (args.per_device_train_batch_size * args.world_size))
-        epochs = args.num_train_epochs or epochs_for(steps, _WANTED_STEPS, 2, 8)
+    def _prepare_run(self, resumed: Checkpoint | None) -> dict[str, Any]:
+        """Suit the model to the rows, and fill in the open settings on a copy. Returns what resuming must match."""
+        model, config = self.model, self.model.config
+        self.args = args = self.args.keeping(resumed.kept_settings if resumed else {})
+        self.model_init = None
         if resumed and not resumed.run["marker_geometry"]:
-            self.model.use_markers(config.markers, geometry=False)
-        kept = resumed.kept_settings if resumed else {}
-        return args.copy(**{"num_train_epochs": epochs, "learning_rate": args.rate_for(config.text_config)} | kept)
+            model.use_markers(config.markers, geometry=False)
+        if args.entity_types:
+            add_entity_types(model, self.processing_class, self.rows)
+        model.drop_span_head()
+        model.prepare_adapters()
+        self.entries = entries_for(self.rows, config, self.processing_class)
+        args.learning_rate = args.rate_for(config.text_config)
+        args.num_train_epochs = args.num_train_epochs or default_epochs(self.entries, args)
+        self._settings = settings_of(args, self.descriptions is not None)
+        run = check_same(describe_run(model, self.entries, args, self.descriptions, self.trusted))
+        if resumed:
+            resumed.check_same_run(run)
+        return run
 
     def _new_selector(self) -> Selector | None:
         if self.args.selection != "none" and self.trusted is None:
-            return Selector(self.model, self.entries, self.args, self.descriptions)
-        if self.descriptions is not None:
-            raise SSLREError("descriptions serve the selection, and this run makes none: leave them out")
+            return Selector(self.model, self.entries, self.args, self.descriptions, self.sources)
+        if self.descriptions is not None or self.sources:
+            raise SSLREError("descriptions and sources serve the selection, and this run makes none: leave them out")
         return None
 
     def _select_again(self, epoch: int) -> None:
         if self.selector and self.args.reselect and epoch > self._selected_epoch:
             self.selector.select()
             self.batches.split, self._selected_epoch = self.split(), epoch
-            set_decision_rule(self.model.config, self.entries, self.batches.split, self.args.shift_negative)
+            set_decision_rule(
+                self.model.config, self.entries, self.batches.split, self.descriptions, self.args.shift_negative
+            )
             self.objective.curriculum.forget(torch.from_numpy(self.batches.split.targets != UNLABELLED))
 
     # Evaluation batches whole sentences by their tokens, so its loaders only carry the rows.
@@ -217,7 +251,7 @@ class SSLRETrainer(StageTrainer):
 
     def logits_for(self, rows: Sequence[Row], title: str) -> np.ndarray:
         passages, progress = self.processing_class.tokenise(rows), None if self.args.disable_tqdm else title
-        return gather_outputs(self.model, passages, bf16=self.args.bf16, progress=progress).logits
+        return gather_outputs(self.model, passages, bf16=self.args.bf16, fp16=self.args.fp16, progress=progress).logits
 
     # Saving and pushing.
 

@@ -47,7 +47,6 @@ def judge_rows(
         neighbours[chunk] = np.where(found < 0, -1, first_entry[found])
     given = np.array([ids[label] for _, label in entries])
     noise_score[[bool(rows[index].get("checked")) for index, _ in entries]] = 0
-    absent = ("vote", "probability", "entailment", "stated", "label_odds")
     return Evidence(
         labels=list(ids),
         negative_label=negative_label,
@@ -60,5 +59,4 @@ def judge_rows(
         neighbours=all_reduce(neighbours)[mention],
         vectors=vectors[mention],
         too_small=[],
-        **dict.fromkeys(absent, np.full(len(entries), np.nan)),
     )

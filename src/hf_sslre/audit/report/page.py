@@ -154,7 +154,7 @@ def _row_shown(row: Row, texts: dict[str, int]) -> dict[str, Any]:
 
 def _evidence_shown(evidence: Evidence, entry: int) -> list[list[Any]]:
     """Each source's name, its probability for the given label, and its log odds against it. The strongest first."""
-    scores, reasons = getattr(evidence, "scores", {}), getattr(evidence, "reasons", {})
+    scores, reasons = evidence.scores, evidence.reasons
     shown = [
         [name, *(_number(values[name][entry]) if name in values else None for values in (scores, reasons))]
         for name in scores | reasons

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from diskcache import Cache
 from huggingface_hub import cached_assets_path
+from scipy.special import logit, softmax
 from tqdm.auto import tqdm
 from transformers import AutoModelForSequenceClassification
 
-from hf_sslre.data.descriptions import fill_description
+from hf_sslre.data.descriptions import Schema, fill_description
 from hf_sslre.data.rows import Row
 from hf_sslre.digests import digest, model_identity
 from hf_sslre.distributed import all_reduce, broadcast_result, rank_and_size
@@ -22,42 +23,34 @@ from hf_sslre.errors import SSLREError
 from hf_sslre.lookup import load_pretrained
 from hf_sslre.model.running_sslre import has_fast_bf16
 from hf_sslre.selection.deberta import skip_unreachable_positions
+from hf_sslre.selection.sources import ModelOutputs, Pairs
 
 DEFAULT_ENTAILMENT_MODEL = "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33"
 
-_STAND_INS = ("Xander", "Yorin")
 _CONTEXT_CHARACTERS = 64
 _MAX_BETWEEN_CHARACTERS = 600
 _QUESTIONS_A_SAVE = 256
+# Beside the given labels, about this many questions go to their rivals; each pair gets at least one.
+_RIVAL_QUESTIONS = 12_000
+_LEAST_NEGATIVE_DOUBT = 0.1
 
 PremiseAndHypothesis = tuple[str, str]
 
 
 def question(row: Row, description: str) -> PremiseAndHypothesis:
-    """The premise and the hypothesis: the words around the pair, and the description.
-
-    Proper names give way to invented ones. The model knows that Rome is in Italy, and would say so of any sentence.
-    """
+    """The words around the pair, and the description with its names."""
     text = row["text"]
-    spans = [row[side]["pos"] for side in "ht"]
-    names = [text[start:end] for start, end in spans]
-    (low, first_end), (second_start, second_end) = sorted(spans)
+    (low, first_end), (second_start, second_end) = sorted(row[side]["pos"] for side in "ht")
     high = max(first_end, second_end)
-    if first_end <= second_start:
-        names = [name if name == name.lower() else other for name, other in zip(names, _STAND_INS, strict=True)]
-        first, second = names if spans[0] <= spans[1] else names[::-1]
-        between = text[first_end:second_start]
-        if len(between) > _MAX_BETWEEN_CHARACTERS:
-            between = f"{between[: _MAX_BETWEEN_CHARACTERS // 2]} ... {between[-_MAX_BETWEEN_CHARACTERS // 2 :]}"
-        middle = first + between + second
-    else:
-        middle = text[low:high]
+    middle, half = text[low:high], _MAX_BETWEEN_CHARACTERS // 2
+    if second_start - first_end > _MAX_BETWEEN_CHARACTERS:
+        middle = f"{text[low : first_end + half]} ... {text[second_start - half : high]}"
     before, after = text[max(low - _CONTEXT_CHARACTERS, 0) : low], text[high : high + _CONTEXT_CHARACTERS]
     if len(before) < low:
         before = re.sub(r"^\S*\s", "", before)
     if high + len(after) < len(text):
         after = re.sub(r"\s\S*$", "", after)
-    return before + middle + after, fill_description(description, *names)
+    return before + middle + after, fill_description(description, row["h"]["name"], row["t"]["name"])
 
 
 class Entailment:
@@ -66,21 +59,51 @@ class Entailment:
     The cache holds hashes and scores, no text. A run that is stopped keeps the answers it had.
     """
 
+    name = "entailment"
+
     def __init__(
         self,
-        descriptions: Mapping[str, str],
+        schema: Schema,
         model: str = DEFAULT_ENTAILMENT_MODEL,
         device: torch.device | None = None,
         progress: bool = True,
     ) -> None:
-        self.descriptions = descriptions
-        self.name = model
+        self.schema = schema
+        self.model_name = model
         self.device = device or torch.device("cpu")
         self.progress = progress
 
+    def score(self, pairs: Pairs, outputs: ModelOutputs) -> np.ndarray:
+        """The log odds of entailment, for each pair's given label and its likeliest rivals."""
+        questions = np.array(
+            [len(self.schema[label].descriptions) if label in self.schema else 0 for label in pairs.labels]
+        )
+        if pairs.negative_id is not None:
+            questions[pairs.negative_id] = 0
+        is_given, described = pairs.candidates == pairs.given[:, None], questions[pairs.candidates] > 0
+        related = pairs.given != pairs.negative_id
+        rivals = max(_RIVAL_QUESTIONS // max(related.sum() * questions.max(), 1), 1)
+        rank = (described & ~is_given).cumsum(axis=1)
+        likely = np.take_along_axis(softmax(outputs.logits, axis=1), pairs.candidates, 1) > _LEAST_NEGATIVE_DOUBT
+        rows, columns = np.nonzero(described & (is_given | (rank <= rivals) & (related[:, None] | likely)))
+        label_ids, scores = pairs.candidates[rows, columns], np.full(outputs.logits.shape, np.nan, np.float32)
+        entailed = self([pairs.rows[row] for row in rows], [pairs.labels[label] for label in label_ids])
+        scores[rows, label_ids] = logit(entailed.clip(1e-4, 1 - 1e-4))
+        return scores
+
     def __call__(self, rows: Sequence[Row], relations: Sequence[str]) -> np.ndarray:
-        """The probability that each row's sentence entails its relation."""
-        asked = [question(row, self.descriptions[name]) for row, name in zip(rows, relations, strict=True)]
+        """The probability that each row's sentence entails its relation; 0 where the schema's types rule it out."""
+        asked = [
+            (index, question(row, sentence))
+            for index, (row, relation) in enumerate(zip(rows, (self.schema[name] for name in relations), strict=True))
+            if relation.allows(row["h"].get("type"), row["t"].get("type"))
+            for sentence in relation.descriptions
+        ]
+        entailed = np.zeros(len(rows), np.float32)
+        np.maximum.at(entailed, np.array([index for index, _ in asked], int), self._answers([one for _, one in asked]))
+        return entailed
+
+    def _answers(self, asked: list[PremiseAndHypothesis]) -> np.ndarray:
         keys = {one: hashlib.blake2b(json.dumps(one).encode(), digest_size=16).digest() for one in asked}
         known = broadcast_result(lambda: self._read(list(keys.values())))
         missing = sorted((one for one, key in keys.items() if key not in known), key=lambda one: len(one[0] + one[1]))
@@ -97,17 +120,19 @@ class Entailment:
         return np.array([known[keys[one]] for one in asked], np.float32)
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any, int]:
+    def loaded(self) -> tuple[Any, Any, int]:
         advice = "give --entailment-model an NLI model's folder, or its name on the Hub"
-        model, tokenizer = load_pretrained(AutoModelForSequenceClassification, self.name, advice, dtype=torch.float32)
+        model, tokenizer = load_pretrained(
+            AutoModelForSequenceClassification, self.model_name, advice, dtype=torch.float32
+        )
         outputs = [index for index, label in model.config.id2label.items() if label.lower().startswith("entail")]
         if len(outputs) != 1:
-            raise SSLREError(f"{self.name} is no entailment model: it has no label 'entailment'")
+            raise SSLREError(f"{self.model_name} is no entailment model: it has no label 'entailment'")
         skip_unreachable_positions(model)
         return model.to(self.device).eval(), tokenizer, outputs[0]
 
     def _ask(self, questions: list[PremiseAndHypothesis]) -> list[float]:
-        model, tokenizer, entailed = self._loaded
+        model, tokenizer, entailed = self.loaded
         size = 32 if self.device.type == "cpu" else _QUESTIONS_A_SAVE
         bf16 = has_fast_bf16(self.device)
         scores = []
@@ -136,4 +161,4 @@ class Entailment:
                 cache[key] = score
 
     def _cache(self) -> Cache:
-        return Cache(cached_assets_path("hf_sslre", "entailment", digest(model_identity(self.name))[:24]))
+        return Cache(cached_assets_path("hf_sslre", "entailment", digest(model_identity(self.model_name))[:24]))
