@@ -113,8 +113,7 @@ def run_audit(
             from hf_sslre.audit.judging import judge_labels
 
             given = {"encoder": encoder, "model": model, "descriptions": descriptions, "negative_label": negative_label}
-            settings |= {"sources": sources} if sources else {}
-            evidence = judge_labels(rows, **given, args=args, **settings)
+            evidence = judge_labels(rows, **given, sources=sources, args=args, **settings)
         scored = list(scored_rows(rows, evidence))
         audit = Audit(scored, summarize_audit(scored, evidence, label_free=bool(label_free)))
         if folder is not None:

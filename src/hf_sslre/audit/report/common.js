@@ -63,7 +63,12 @@ function rowNodes(row) {
 const REASONS = new Map([
   ["neighbours", "similar rows favour another label"],
   ["classifier", "the classifier favours another label"],
-  ["words", "the wording favours another label"],
+  ["model", "the trained model favours another label"],
+  ["student", "a model trained on the corrected labels favours another"],
+  ["checked", "the checked rows favour another label"],
+  ["words", "the words near the entities favour another label"],
+  ["wording", "the wording does not seem to state the label"],
+  ["names", "the entities' names favour another label"],
   ["types", "the entity types favour another label"],
   ["entailment", "the descriptions favour another label"],
   ["votes", "the votes favour another label"],

@@ -20,6 +20,7 @@ function showHeadline() {
   }
   document.title = byId("source").textContent = ["Label audit", content.title].filter(Boolean).join(" · ");
   document.body.classList.toggle("label-free", summary.label_free);
+  document.body.classList.toggle("long-labels", labels.some((label) => label.length > 10));
   byId("headline").append(...headline);
   byId("explanation").textContent = explanation;
   const counts = [
