@@ -1,1 +1,1 @@
-"""Evidence on each label, and the rules that turn it into a split."""
+"""Evidence on each label, the label model that weighs it, and the verdicts."""

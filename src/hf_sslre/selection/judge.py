@@ -61,14 +61,14 @@ class Judge:
         log_posterior = log_softmax(log_prior + log_likelihood, axis=1)
 
         # Independent sources find systematic noise too.
-        related, findings = candidates != entries.negative_id, []
+        related, independent = candidates != entries.negative_id, []
         for name in [name for name in scores if name not in learned]:
             scores[name] = _against_negative(scores[name], related)
             targets, decoys = given & related, (shares == 0) & related
             fit = label_model.fit_two_groups(
                 candidates, scores[name], targets, decoys, classes, self.fixed_weights.get(name)
             )
-            findings.append(fit._replace(weight=1.0))
+            independent.append(fit._replace(weight=1.0))
             weights[name] = fit.weight
         if "words" in scores and entries.negative_id is not None:
             # So do the words, as far as the labels follow the pair: a knowledge base never read them.
@@ -77,8 +77,8 @@ class Judge:
                 "wording", share_labelled_by_pair(pairs, scores["words"])
             )
             log_ratio = np.where(given, np.nan_to_num(scores["wording"]), 0)
-            findings.append(label_model.Finding(unstated_shares(pairs), log_ratio, trust, unstated=True))
-        log_posterior = label_model.add_findings(pairs, given, log_prior, log_posterior, findings)
+            independent.append(label_model.IndependentEvidence(unstated_shares(pairs), log_ratio, trust, unstated=True))
+        log_posterior = label_model.add_independent(pairs, given, log_prior, log_posterior, independent)
 
         # Checked rows say how far to trust all of that.
         if fine_tuned is not None:

@@ -27,14 +27,13 @@ _LEAST_GAIN = 3.0
 # The anchors of a class are this share of its size. Its rates are shrunk as if by that many further anchors.
 _ANCHOR_SHARE = 0.4
 _PRIOR_ANCHORS = 50.0
-_FULL_KAPPA = 0.3
-_MOST_SHIFT = 30.0
-_FULL_SEPARATION = 0.5
-_LOW_QUANTILE = 0.3
-_SURE_LOG_ODDS = 12.0
-# A source's own misses look like wrong labels too, so its estimate is an upper bound.
-_REJECTED_THAT_ARE_WRONG = 0.5
 _NOISE_RANGE = (0.01, 0.9)
+# Evidence counts in full from this agreement with the labels, or from this spread of its log ratios.
+_FULL_KAPPA, _FULL_SEPARATION = 0.3, 0.5
+# A label that scores below this quantile of the decoys is rejected. A source also misses right labels, so only a
+# part of the rejected are taken to be wrong.
+_LOW_QUANTILE, _REJECTED_THAT_ARE_WRONG = 0.3, 0.5
+_SURE_LOG_ODDS, _MOST_SHIFT = 12.0, 30.0
 
 
 def pool_sources(
@@ -72,7 +71,7 @@ def pool_sources(
 
 
 def anchor_confusion(candidates: np.ndarray, log_voted: np.ndarray, carried: np.ndarray, classes: int) -> np.ndarray:
-    """[true label, given label] from anchor points (Liu and Tao 2016): the pairs most surely of each class.
+    """[true label, given label] from anchor points: the pairs most surely of each class.
 
     Weak evidence makes anchors impure too, but less so the higher they rank. So the share that lack the label is
     extrapolated to the top rank. `carried` marks the candidates that were given.
@@ -86,15 +85,14 @@ def anchor_confusion(candidates: np.ndarray, log_voted: np.ndarray, carried: np.
         ranks.append((np.arange(len(best)) + 0.5) / max(len(best), 1))
         misses.append(missed)
         counts[label] = np.bincount(candidates[pairs[best][missed]][carried[pairs[best][missed]]], minlength=classes)
-    anchors, miss_rate = (
-        np.array([len(own) for own in ranks]),
-        np.array([own.sum() / max(len(own), 1) for own in misses]),
-    )
+    anchors = np.array([len(own) for own in ranks])
+    miss_rate = np.array([own.sum() for own in misses]) / np.maximum(anchors, 1)
     # A line for each class, whose slope is shrunk toward that of all. Ranks are uniform, with variance 1/12.
     slope = np.array(
         [12 * (rank - 0.5) @ missed / max(len(rank), 1) for rank, missed in zip(ranks, misses, strict=True)]
     )
     at_top = miss_rate - _shrunk(slope, anchors, 10 * _PRIOR_ANCHORS).clip(0) / 2
+    # One and a half standard errors of the intercept, so that chance is not taken for noise.
     error = 3 * np.sqrt(np.average(miss_rate * (1 - miss_rate), weights=anchors + 1e-9) / (anchors.sum() + 1))
     # Evidence that hardly beats chance (by Cohen's kappa) cannot tell noise from its own ignorance.
     shares = sizes / max(sizes.sum(), 1)
@@ -116,7 +114,7 @@ def fit_votes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """log P(true label | evidence) and log P(votes | true label), by maximum likelihood with the true labels latent.
 
-    As in Raykar et al. (2010), with a confusion matrix for each voter. The labels are at least as noisy as `confusion`
+    Dawid and Skene's model, with the evidence as its prior. The labels are at least as noisy as `confusion`
     says; voters who disagree show more.
     """
     classes = len(confusion)
@@ -135,11 +133,8 @@ def fit_votes(
         return ((torch.from_numpy(confusion) @ log_further_confusion(p).exp())[:, kind_label] * shares).log()
 
     def terms_for(pairs: np.ndarray) -> Callable[[Parameters], tuple[torch.Tensor, torch.Tensor]]:
-        own, labels, evidence = (
-            votes.of(pairs),
-            torch.from_numpy(candidates[pairs]).long(),
-            torch.tensor(log_voted[pairs]),
-        )
+        own, labels = votes.of(pairs), torch.from_numpy(candidates[pairs]).long()
+        evidence = torch.tensor(log_voted[pairs])
         kind = torch.from_numpy(np.searchsorted(kinds, own.voter * classes + own.label))
         cells, pool = labels[own.pair] * len(kinds) + kind[:, None], vote_pooling(own, len(pairs))
         return lambda p: (
@@ -181,7 +176,7 @@ def vote_pooling(votes: Votes, pairs: int) -> Callable[[torch.Tensor], torch.Ten
     return pool
 
 
-class Finding(NamedTuple):
+class IndependentEvidence(NamedTuple):
     """What a source that is independent of the labels says of them."""
 
     wrong_share: np.ndarray  # For each pair, the chance that its label is wrong before its own score is read.
@@ -197,11 +192,12 @@ def fit_two_groups(
     decoys: np.ndarray,
     classes: int,
     weight: float | None = None,
-) -> Finding:
-    """How many labels does a source reject that is independent of them? (Efron 2008; Blanchard et al. 2010.)
+) -> IndependentEvidence:
+    """A two-groups model of the scores of a source that is independent of the labels.
 
     `targets` marks the given labels and `decoys` labels that were not given. A wrong label scores as a decoy does, so
     the density of the targets' scores over the decoys' is `wrong + (1 - wrong) exp(a + weight * score)`.
+    `wrong` is Storey's estimate, from the targets that score as low as the lowest decoys.
     """
     known, given = np.isfinite(scores), candidates[np.arange(len(scores)), targets.argmax(axis=1)]
     cells = np.flatnonzero((targets | decoys) & known)
@@ -210,7 +206,7 @@ def fit_two_groups(
     sizes = [np.bincount(label[side], minlength=classes) for side in (is_target, ~is_target)]
     usable = (sizes[0] > 0) & (sizes[1] > 0)
     if not usable.any():
-        return Finding(np.zeros(len(scores)), np.zeros(scores.shape, np.float32), 0.0)
+        return IndependentEvidence(np.zeros(len(scores)), np.zeros(scores.shape, np.float32), 0.0)
     cells, is_target, label = (values[usable[label]] for values in (cells, is_target, label))
     values, thresholds = scores.ravel()[cells].astype(np.float64), np.zeros(classes)
     for one in np.flatnonzero(usable):
@@ -235,31 +231,32 @@ def fit_two_groups(
     log_ratio = np.where(known, weight * scores.astype(np.float32) + offsets[candidates], 0)
     # A source that cannot tell given labels from decoys rejects them all, and has shown nothing.
     informed = np.clip(weight * values.std() / _FULL_SEPARATION, 0, 1) ** 2
-    return Finding(informed * rejected[given], log_ratio, weight)
+    return IndependentEvidence(informed * rejected[given], log_ratio, weight)
 
 
-def add_findings(
-    pairs: Pairs, given: np.ndarray, log_prior: np.ndarray, log_posterior: np.ndarray, findings: Sequence[Finding]
+def add_independent(
+    pairs: Pairs,
+    given: np.ndarray,
+    log_prior: np.ndarray,
+    log_posterior: np.ndarray,
+    sources: Sequence[IndependentEvidence],
 ) -> np.ndarray:
     """Move the share of wrong labels that the posterior has missed to their rivals, and apply Bayes' rule."""
-    if not any(found.weight for found in findings):
+    if not any(one.weight for one in sources):
         return log_posterior
     classes, posterior = len(pairs.labels), np.exp(log_posterior)
-    shares = np.array([min(found.weight, 1) * found.wrong_share for found in findings])
-    unstated = (np.array([found.unstated for found in findings]) @ shares / (shares.sum(axis=0) + 1e-9))[:, None]
+    shares = np.array([min(one.weight, 1) * one.wrong_share for one in sources])
+    unstated = (np.array([one.unstated for one in sources]) @ shares / (shares.sum(axis=0) + 1e-9))[:, None]
     wrong = np.where(pairs.given == pairs.negative_id, 0, shares.max(axis=0))
-    own, log_odds = (
-        (posterior * given).sum(axis=1),
-        _log_odds(log_posterior, given).clip(-_SURE_LOG_ODDS, _SURE_LOG_ODDS) / 2,
-    )
     # Within a class, the labels that are most in doubt already take more of it.
-    log_odds -= logit(wrong.clip(1e-3))
+    log_odds = _log_odds(log_posterior, given).clip(-_SURE_LOG_ODDS, _SURE_LOG_ODDS) / 2 - logit(wrong.clip(1e-3))
+    own = (posterior * given).sum(axis=1)
     kept = _shifted(log_odds, pairs.given, np.bincount(pairs.given, 1 - wrong, classes), own)
     kept = expit(kept + log_odds)[:, None].astype(np.float32)
     rivals = softmax(np.where(given, -1e4, log_prior), axis=1)
     rivals += unstated * ((pairs.candidates == pairs.negative_id) - rivals)
     posterior = kept * posterior + (1 - kept) * rivals
-    log_ratio = sum(np.float32(found.weight) * found.log_ratio for found in findings)
+    log_ratio = sum(np.float32(one.weight) * one.log_ratio for one in sources)
     return log_softmax(np.log(posterior + 1e-30) + log_ratio, axis=1).astype(np.float32)
 
 

@@ -92,7 +92,7 @@ def share_labelled_by_pair(pairs: Pairs, word_scores: np.ndarray) -> float:
 
 
 def unstated_shares(pairs: Pairs) -> np.ndarray:
-    """The prior that a distant label is unstated. A fact's only sentence likely states it (Riedel et al. 2010)."""
+    """The prior that a distant label is unstated. At least one of a fact's sentences is likely to state it."""
     _, bag, sizes = np.unique([hash(pair_key(row)) for row in pairs.rows], return_inverse=True, return_counts=True)
     return _UNSTATED * (1 - _UNSTATED / sizes[bag])
 
