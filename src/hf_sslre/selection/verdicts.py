@@ -67,6 +67,9 @@ def verdicts(
     keeps_twin, kept_label = np.bincount(mention, weights=~flagged)[mention] > 0, np.zeros(len(candidates), np.int64)
     kept_label[mention[~flagged]] = given[~flagged]
 
+    # The student only repeats the other sources, and would hide the one that caused a flag.
+    causes = {name: values for name, values in sources.items() if name != "student"}
+
     def log_odds_of_rival(values: np.ndarray) -> np.ndarray:
         return np.nan_to_num(values[mention, rival_columns[:, 0]]) - np.nan_to_num(values[mention, own_column])
 
@@ -83,7 +86,7 @@ def verdicts(
         neighbours=np.where(state["nearest"] < 0, -1, entries.first_of_mention[state["nearest"]])[mention],
         vectors=unit_length(embeddings).astype(np.float16)[mention],
         scores=scores,
-        reasons={name: weights[name] * log_odds_of_rival(one).astype(np.float32) for name, one in sources.items()},
+        reasons={name: weights[name] * log_odds_of_rival(one).astype(np.float32) for name, one in causes.items()},
         weights=weights,
         voters=votes.reliabilities(candidates, posterior, entries.labels),
         state=state | {"label_ids": label_ids, "label_weights": label_weights.astype(np.float32)},
