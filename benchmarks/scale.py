@@ -88,7 +88,9 @@ def epoch(options: argparse.Namespace) -> None:
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch:
         length = {"num_train_epochs": 1, "max_steps": options.max_steps}
-        args = SSLRETrainingArguments(scratch, method="supervised", save_strategy="no", disable_tqdm=True, **length)
+        args = SSLRETrainingArguments(
+            scratch, method="supervised", save_strategy="no", disable_tqdm=True, learn_entities=False, **length
+        )
         trainer = SSLRETrainer(options.model, args, train_dataset=distinct_copies(options), callbacks=[Memory()])
         steps = trainer.train().metrics["train_runtime"]
     print(f"{len(trainer.rows)} rows: {time.perf_counter() - start - steps:.1f} s to prepare, {steps:.1f} s in steps")

@@ -76,7 +76,7 @@ class Comparison:
 
     def trainer(self, rows: Sequence[Row], **settings: Any) -> SSLRETrainer:
         quiet = {"save_strategy": "no", "disable_tqdm": True, "per_device_train_batch_size": self.options.batch_size}
-        args = SSLRETrainingArguments(self.scratch, **quiet, **settings)
+        args = SSLRETrainingArguments(self.scratch, learn_entities=False, **quiet, **settings)
         return SSLRETrainer(self.options.encoder, args, train_dataset=rows)
 
     def stock_rates(self, method: str, variants: list[Recipe], tries: int = 1) -> tuple[float, float]:
@@ -92,10 +92,9 @@ class Comparison:
     def train(self) -> None:
         rates = self.stock_rates("train_epoch", [replace(self.tuned, attention=name) for name in ("eager", "sdpa")])
         self.trainer(self.rows, method="supervised", max_steps=2).train()
-        for work, context in {"supervised epoch": None, "the same on whole sentences": 0}.items():
-            trainer = self.trainer(self.rows, method="supervised", num_train_epochs=1, context_tokens=context)
-            elapsed = seconds(trainer.train)
-            self.report(work, elapsed, rates, f"{self.useful_flops(trainer) / elapsed / peak_flops():.0%}")
+        trainer = self.trainer(self.rows, method="supervised", num_train_epochs=1)
+        elapsed = seconds(trainer.train)
+        self.report("supervised epoch", elapsed, rates, f"{self.useful_flops(trainer) / elapsed / peak_flops():.0%}")
         if "whole" in self.options.works and self.task == "nyt":
             # The epochs that the whole task gets by default; a sample alone would be given more.
             whole = self.trainer(self.rows, warmup_epochs=1, num_train_epochs=2)
@@ -112,12 +111,11 @@ class Comparison:
 
         tuned = max(stock_rate(replace(self.tuned, attention=name), self.rows) for name in ("eager", "sdpa"))
         rates = tuned, stock_rate(replace(self.tuned, tuned=False), self.few)
-        for work, context in {"a later epoch": None, "the same on whole sentences": 0}.items():
-            trainer = self.trainer(self.rows, method="supervised", num_train_epochs=2, context_tokens=context)
-            trainer.add_callback(clock := EpochClock())
-            trainer.train()
-            share = self.useful_flops(trainer) / clock.last_epoch / peak_flops()
-            self.report(work, clock.last_epoch, rates, f"{share:.0%}")
+        trainer = self.trainer(self.rows, method="supervised", num_train_epochs=2)
+        trainer.add_callback(clock := EpochClock())
+        trainer.train()
+        share = self.useful_flops(trainer) / clock.last_epoch / peak_flops()
+        self.report("a later epoch", clock.last_epoch, rates, f"{share:.0%}")
 
     def predict(self) -> None:
         sizes = (16, 64) if DEVICE.type == "cpu" else (256, 1024)
