@@ -100,7 +100,7 @@ class PareTrainer(BagTrainer):
         run = model._run_packed if model.encoder.config.model_type in PACKED_FAMILIES else model._run_padded
         with self.autocast():
             layout = Layout(inputs["token_slots"], inputs["block_owners"], positions, every_slot)
-            states = run(embeds[inputs["input_ids"]], layout).float()
+            states = run(embeds[inputs["input_ids"]], layout, [])[0].float()
         tokens = np.diff(joined.starts)
         places, present = padded_places(inputs["marker_slots"][:, 0].cpu().numpy() - tokens, tokens, device)
         weights = model.queries(states)[places].masked_fill(~present[..., None], -torch.inf).softmax(1)

@@ -74,6 +74,7 @@ def test_accuracy_resumes_and_averages_seeds(call, tmp_path):
 
 def test_the_systems_run_and_are_plotted(call, tmp_path, entailment_setting):
     names = [name for name in systems.SETTINGS if name not in list(systems.DROPOUT_SWEEP)[2:]]
+    names = [name for name in names if name not in (*systems.CHECKED, "true-labels")]
     names += ["bag-att", "cleanlab"]  # The other peers have tests of their own.
     settings = [*ONE_STEP, entailment_setting]
     lines = call(accuracy, f"--on nyt --seeds 1 --systems {' '.join(names)}", *settings)
@@ -86,6 +87,11 @@ def test_the_systems_run_and_are_plotted(call, tmp_path, entailment_setting):
         red, _, blue, _ = imread(tmp_path / f"{plot}.png").T
         assert (red != blue).sum() > 500  # Axes and text are grey.
     call(plots, f"curves --on semeval --output {tmp_path}/none.png", *settings, status=1)
+
+
+def test_true_labels_train_a_system_or_answer_its_review(call):
+    lines = call(accuracy, "--on semeval40 --seeds 1 --systems true-labels sslre-checked-25", *ONE_STEP)
+    assert [line["system"] for line in lines] == ["true-labels", "sslre-checked-25"]
 
 
 def test_a_failed_run_spares_the_others_and_fails_the_command(call):

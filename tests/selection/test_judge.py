@@ -260,3 +260,10 @@ def test_the_wording_leaves_peoples_labels_alone():
     evidence, _ = corpus(by_pair=False)
     assert evidence.weights["wording"] < 0.01
     assert not evidence.flagged.any()
+
+
+def test_a_rare_relation_is_not_flagged_for_coming_with_a_common_one():
+    true = np.arange(1200) % 2
+    rows = [row | {"relation": ["a", "b"]} if index % 20 == 1 else row for index, row in enumerate(rows_for(true))]
+    evidence = judge(rows, Words(), fixed_weights={"wording": 0.5}).first(outputs_for(true, 8))
+    assert evidence.flagged[evidence.given == 2].mean() < 0.05

@@ -115,7 +115,8 @@ def _export(module: nn.Module, inputs: dict[str, torch.Tensor], outputs: list[st
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, with local paths.
     size = sum(value.const_value.nbytes for value in program.model.graph.initializers.values())
-    onnx_ir.save(program.model, file, external_data=WEIGHTS_FILE if size > _LARGEST_SINGLE_FILE else None)
+    is_large = size > _LARGEST_SINGLE_FILE and file.name == ONNX_FILE  # The span head would overwrite its weights.
+    onnx_ir.save(program.model, file, external_data=WEIGHTS_FILE if is_large else None)
 
 
 class _OneBlock(nn.Module):

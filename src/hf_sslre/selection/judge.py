@@ -13,7 +13,7 @@ from hf_sslre.selection.entries import Entries
 from hf_sslre.selection.evidence import Evidence
 from hf_sslre.selection.sources import EvidenceSource, ModelOutputs, Pairs
 from hf_sslre.selection.sources.lexical import share_labelled_by_pair, unstated_shares
-from hf_sslre.selection.sources.network import Neighbours
+from hf_sslre.selection.sources.network import Neighbours, TrainedModel
 from hf_sslre.selection.verdicts import Rule, verdicts
 from hf_sslre.selection.votes import Votes
 
@@ -58,6 +58,9 @@ class Judge:
         weights = dict(zip(learned, pooled.tolist(), strict=True))
         confusion = label_model.anchor_confusion(candidates, log_voted, given, classes)
         log_prior, log_likelihood = label_model.fit_votes(candidates, log_voted, votes, confusion)
+        if weights.get(TrainedModel.name):
+            trained = scores[TrainedModel.name]
+            log_prior, log_likelihood = label_model.with_trained_model(trained, given, log_prior, log_likelihood)
         log_posterior = log_softmax(log_prior + log_likelihood, axis=1)
 
         # Independent sources find systematic noise too.

@@ -33,6 +33,7 @@ _FULL_KAPPA, _FULL_SEPARATION = 0.3, 0.5
 # A label that scores below this quantile of the decoys is rejected. A source also misses right labels, so only a
 # part of the rejected are taken to be wrong.
 _LOW_QUANTILE, _REJECTED_THAT_ARE_WRONG = 0.3, 0.5
+_RULED_OUT = 0.05
 _SURE_LOG_ODDS, _MOST_SHIFT = 12.0, 30.0
 
 
@@ -153,6 +154,19 @@ def fit_votes(
     best = _minimised(loss, start | dict.fromkeys(("bias", "from", "to"), np.zeros(classes)), [(0.0, 5.0)])
     log_prior, log_likelihood = zip(*(terms_for(part)(best) for part in _parts(len(candidates))), strict=True)
     return torch.cat(log_prior).numpy(), torch.cat(log_likelihood).numpy()
+
+
+def with_trained_model(
+    log_scores: np.ndarray, given: np.ndarray, log_prior: np.ndarray, log_likelihood: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A trained model needs no calibration on this file, and knows labels that the file lacks.
+
+    The prior stays near its scores, and the share of labels that it rules out is a floor for the noise.
+    """
+    log_scores = log_scores.astype(np.float32)
+    ruled_out = ((np.exp(log_scores) * given).sum(axis=1) < _RULED_OUT).mean()
+    floor = np.log((ruled_out + 1e-9) / given.shape[1], dtype=np.float32) + log_likelihood.max(axis=1, keepdims=True)
+    return np.clip(log_prior, log_scores, log_scores + 1), np.logaddexp(log_likelihood, floor)
 
 
 def vote_pooling(votes: Votes, pairs: int) -> Callable[[torch.Tensor], torch.Tensor]:

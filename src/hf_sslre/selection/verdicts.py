@@ -40,11 +40,16 @@ def verdicts(
     posterior[is_checked] = checked[is_checked] / checked[is_checked].sum(axis=1, keepdims=True)
 
     # A pair's other labels count neither for an entry nor against it.
-    others = np.where(entries.marks(candidates), 0, posterior)
+    carried = entries.marks(candidates)
+    others = np.where(carried, 0, posterior)
     own_column = (candidates[mention] == given[:, None]).argmax(axis=1)
     rival_columns = np.argsort(-others, axis=1, kind="stable")[:, : _SOFT_LABELS - 1][mention]
     own, rivals = posterior[mention, own_column], others[mention[:, None], rival_columns]
     rest = others.sum(axis=1)[mention]
+    # That the sentence states nothing counts against each of a pair's relations in proportion to its share.
+    spared = 1 - own / (posterior * carried).sum(axis=1)[mention].clip(1e-30)
+    rest = (rest - spared * (others * (candidates == entries.negative_id)).sum(axis=1)[mention]).clip(0)
+    rivals *= 1 - spared[:, None] * (candidates[mention[:, None], rival_columns] == entries.negative_id)
     noise = rest / np.maximum(own + rest, 1e-30)
     label_ids = np.column_stack([given, candidates[mention[:, None], rival_columns]])
     label_weights = np.column_stack([own, rivals])
