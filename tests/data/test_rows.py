@@ -113,3 +113,9 @@ def test_python_rows_are_completed_without_being_changed():
 def test_bad_python_rows_are_refused(head):
     with pytest.raises(SSLREError, match="row 2: field 'h"):
         list(checked_rows([ROWS[0], ROWS[0] | {"h": head}]))
+
+
+@pytest.mark.parametrize("cell", ["nan", "#N/A", "#REF!"])
+def test_a_missing_value_is_no_class(cell):
+    row = {"text": "ada met ben", "h": {"pos": [0, 3]}, "t": {"pos": [8, 11]}, "relation": cell}
+    assert next(checked_rows([row]))["relation"] is None

@@ -337,3 +337,19 @@ def test_lora_trains_saves_and_loads(tiny_encoder, sample_rows, tmp_path, wrappe
     loaded = SSLREForRelationExtraction.from_pretrained(tmp_path)
     logits = loaded(**SSLREProcessor.from_pretrained(tmp_path)(CLEAN)).logits.detach()
     np.testing.assert_allclose(logits, trainer.predict(CLEAN).predictions, atol=1e-4)
+
+
+def test_a_data_set_in_its_own_layout_trains_and_keeps_its_label_order(tiny_encoder, tmp_path):
+    names = ["works_for", "NA", "founded", "born_in"]
+    sentences = [
+        row["text"]
+        .replace(f"{row['h']['name']} ", f"<e1>{row['h']['name']}</e1> ", 1)
+        .removesuffix(f"{row['t']['name']} .")
+        + f"<e2>{row['t']['name']}</e2> ."
+        for row in CLEAN
+    ]
+    columns = {"sentence": sentences, "relation": [names.index(row["gold"]) for row in CLEAN]}
+    dataset = Dataset.from_dict(columns).cast_column("relation", ClassLabel(names=names))
+    trainer = trained(tiny_encoder, tmp_path, dataset, {"method": "supervised", "max_steps": 1})
+    assert [row["h"] for row in trainer.rows] == [row["h"] for row in CLEAN]
+    assert trainer.predict(dataset).label_ids.tolist() == columns["relation"]

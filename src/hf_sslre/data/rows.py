@@ -38,7 +38,8 @@ _NEGATIVE_SPELLINGS = (
 )
 _NEGATIVE_SUFFIX = re.compile(r"[\W_](false|none|no[\W_]?rel(ation)?)$", re.IGNORECASE)  # As in DDI-false.
 _TWO_CLASSES = {("0", "1"), ("-1", "1"), ("-1", "+1"), ("-", "+"), ("no", "yes"), ("n", "y"), ("f", "t")}
-_BLANKS = {"", "nan", "NaN", "NAN", "<NA>", "NaT"}  # As pandas writes them. NA and None are labels.
+# As pandas writes them, and a spreadsheet's failed lookups. NA and None are labels.
+_BLANKS = {"", "nan", "NaN", "NAN", "<NA>", "NaT", "#N/A", "#REF!", "#VALUE!", "#NAME?"}
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "y"), True) | dict.fromkeys(("false", "0", "no", "n"), False)
 _WHOLE_FLOAT = re.compile(r"^([+−-]?\d+)(\.0+)?([Ee]\+00)?$")  # pandas writes 1.0 for 1 in a column with a blank.
 # Punctuation inside a label, unless it parts two digits.

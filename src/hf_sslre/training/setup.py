@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from transformers import set_seed
 
+from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row, brief, checked_rows, find_negative_label, match_labels
 from hf_sslre.errors import SSLREError
 from hf_sslre.lookup import stored_config, without_transformers_bars
@@ -29,7 +30,9 @@ def default_encoder(device: torch.device) -> str:
 
 
 def bare_rows(rows: Iterable[Row], labelled: bool = True) -> list[Row]:
-    """Checked rows with only what training reads, each text held once."""
+    """Valid rows with only what training reads, each text held once."""
+    if not {"text", "h", "t"} <= set(getattr(rows, "column_names", None) or ("text", "h", "t")):
+        rows = read_rows(rows)  # A data set in a layout of its own, as on the Hub.
     columns = ("votes", "checked", "original_relation") if labelled else ()
     return [
         {"text": sys.intern(row["text"]), "h": row["h"], "t": row["t"]}
