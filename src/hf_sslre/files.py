@@ -15,6 +15,7 @@ StrPath = str | os.PathLike[str]
 
 # Output is staged in a folder of this name, so that the next run can clear what a killed one left.
 STAGING_FOLDER = "_unfinished"
+NO_ROOM_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LOW_DISK_BYTES = 2**20
 
 
@@ -50,6 +51,12 @@ def check_replaceable(folder: Path, names: Iterable[str], is_ours: Callable[[Pat
     for file in (folder / name for name in sorted(names)):
         if file.exists() and not is_ours(file):
             raise SSLREError(f"{file} would be replaced, and is not hf_sslre's: move it, or choose another folder")
+
+
+def checksum(file: Path) -> str:
+    """Manifests store it, to tell a file that we wrote from one that was edited since."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 @contextmanager
@@ -131,7 +138,7 @@ def _write_failure(error: Exception, folder: Path) -> str | None:
     """Safetensors, Tokenizers and torch.save raise no OSError, so ask the disk whether the files can still grow."""
     if isinstance(error, SSLREError):
         return None
-    if isinstance(error, OSError) and (error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or not folder.exists()):
+    if isinstance(error, OSError) and (error.errno in NO_ROOM_ERRORS or not folder.exists()):
         return error.strerror
     try:
         for file in filter(Path.is_file, folder.rglob("*")):

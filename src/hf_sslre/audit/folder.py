@@ -1,6 +1,5 @@
 """The folder of an audit or a study: its files, and a JSON manifest that lists their checksums."""
 
-import hashlib
 import json
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_sslre.errors import SSLREError
-from hf_sslre.files import StrPath, atomic_files, check_replaceable, claim_folder
+from hf_sslre.files import StrPath, atomic_files, check_replaceable, checksum, claim_folder
 from hf_sslre.review.decisions import load_versioned
 
 FORMAT_VERSION = 1
@@ -32,7 +31,7 @@ def writing_results(
     """Yield a place for the files. The manifest comes last, so a folder that has one is complete."""
     with atomic_files(folder, manifest, _written_earlier(folder / manifest), outdated) as staging:
         yield staging
-        checksums = {file.name: _checksum(file) for file in sorted(staging.iterdir())}
+        checksums = {file.name: checksum(file) for file in sorted(staging.iterdir())}
         stored = {"format_version": FORMAT_VERSION, **content, "files": checksums}
         (staging / manifest).write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
 
@@ -44,10 +43,5 @@ def _written_earlier(manifest: Path) -> Callable[[Path], bool]:
         if key in (stored := load_versioned(manifest, FORMAT_VERSION)):
             if not isinstance(checksums := stored.get("files"), dict):
                 return lambda file: file == manifest or file.name in unlisted
-            return lambda file: file == manifest or (file.is_file() and checksums.get(file.name) == _checksum(file))
+            return lambda file: file == manifest or (file.is_file() and checksums.get(file.name) == checksum(file))
     return lambda file: False
-
-
-def _checksum(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

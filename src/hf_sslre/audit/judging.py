@@ -9,19 +9,13 @@ from hf_sslre.data.descriptions import load_schema
 from hf_sslre.data.rows import Row
 from hf_sslre.distributed import check_same
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
+from hf_sslre.selection.entries import Entries
 from hf_sslre.selection.evidence import Evidence
 from hf_sslre.selection.sources import EvidenceSource
 from hf_sslre.selection.sources.network import TrainedModel
 from hf_sslre.training.arguments import SSLRETrainingArguments
 from hf_sslre.training.selecting import Selector
-from hf_sslre.training.setup import (
-    add_entity_types,
-    bare_rows,
-    entries_for,
-    fitting_processor,
-    new_model,
-    set_negative_label,
-)
+from hf_sslre.training.setup import add_entity_types, bare_rows, fitting_processor, new_model, set_negative_label
 
 
 def judge_labels(
@@ -50,7 +44,7 @@ def judge_labels(
         processor = fitting_processor(model, None, args)
         if args.entity_types and not trained:
             add_entity_types(model, processor, rows)
-        entries = entries_for(rows, model.config, processor)
+        entries = Entries.from_rows(rows, model.config.labels, model.config.negative_id, processor)
         check_same({"rows": entries.fingerprint(), "descriptions": descriptions})
         selector = Selector(model, entries, args, descriptions, [*sources, TrainedModel()] if trained else sources)
         if trained:

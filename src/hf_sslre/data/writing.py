@@ -1,8 +1,6 @@
 """Write results so that nothing is overwritten unasked, and no half-written file is left behind."""
 
-import errno
 import gzip
-import hashlib
 import json
 import sys
 import tempfile
@@ -13,7 +11,7 @@ from typing import Any, BinaryIO, Self
 
 from hf_sslre.data.rows import Row
 from hf_sslre.errors import SSLREError
-from hf_sslre.files import StrPath, atomic_files, atomic_path, claim_file, claim_folder
+from hf_sslre.files import NO_ROOM_ERRORS, StrPath, atomic_files, atomic_path, checksum, claim_file, claim_folder
 
 _MANIFEST = ".hf_sslre-files.json"
 
@@ -65,7 +63,7 @@ def open_output(path: StrPath | None, overwrite: bool = False) -> Iterator[Binar
             yield stream
             stream.flush()
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in NO_ROOM_ERRORS:
             raise SSLREError(f"cannot write {path or 'standard output'} ({error.strerror})") from None
         raise
 
@@ -75,11 +73,8 @@ def output_folder(folder: StrPath, overwrite: bool) -> Iterator[Path]:
     """Yield an empty folder whose files move into `folder`. They replace only unedited files of an earlier run."""
 
     def digests(root: Path, under: str = "") -> set[str]:
-        found = set()
-        for file in filter(Path.is_file, [root / under, *(root / under).rglob("*")]):
-            with file.open("rb") as stream:
-                found.add(f"{hashlib.file_digest(stream, 'sha256').hexdigest()} {file.relative_to(root).as_posix()}")
-        return found
+        files = filter(Path.is_file, [root / under, *(root / under).rglob("*")])
+        return {f"{checksum(file)} {file.relative_to(root).as_posix()}" for file in files}
 
     with claim_folder(folder, overwrite) as target:
         ours: set[str] = set()

@@ -91,7 +91,7 @@ class Judge:
             )
         state = {"candidates": candidates, "first_posterior": log_posterior, "nearest": self.neighbours.nearest}
         state |= {f"scores/{name}": values.astype(np.float16) for name, values in scores.items()}
-        return self._verdicts(log_posterior, state, weights, outputs)
+        return verdicts(entries, votes, log_posterior, state, weights, outputs.embeddings, self.rule)
 
     def again(self, outputs: ModelOutputs, earlier: Evidence) -> Evidence:
         """Average the first verdict with the student, the model that was trained on the last one.
@@ -107,16 +107,12 @@ class Judge:
         student = np.take_along_axis(log_softmax(outputs.logits, axis=1), candidates, 1).clip(-_SCORE_LIMIT)
         log_posterior = label_model.with_noise_rates((first + student) / 2, first, *self._unchecked_labels(candidates))
         state = earlier.state | {"scores/student": student.astype(np.float16)}
-        return self._verdicts(log_posterior, state, earlier.weights | {"student": 0.5}, outputs)
+        weights = earlier.weights | {"student": 0.5}
+        return verdicts(self.entries, self.votes, log_posterior, state, weights, outputs.embeddings, self.rule)
 
     @cached_property
     def votes(self) -> Votes:
         return Votes.from_entries(self.entries)
-
-    def _verdicts(
-        self, log_posterior: np.ndarray, state: dict[str, np.ndarray], weights: dict[str, float], outputs: ModelOutputs
-    ) -> Evidence:
-        return verdicts(self.entries, self.votes, log_posterior, state, weights, outputs.embeddings, self.rule)
 
     def _candidates(self, logits: np.ndarray) -> np.ndarray:
         """For each pair: its labels, those voted for, the negative label, and the model's likeliest others."""

@@ -15,7 +15,7 @@ from hf_sslre.lookup import stored_config, without_transformers_bars
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.model.processing_sslre import SSLREProcessor
-from hf_sslre.selection.entries import Entries, mentioned_labels
+from hf_sslre.selection.entries import mentioned_labels
 from hf_sslre.training.arguments import SSLRETrainingArguments
 
 logger = logging.getLogger(__name__)
@@ -84,10 +84,6 @@ def set_negative_label(config: SSLREConfig, named: str | None) -> None:
 def add_entity_types(model: SSLREForRelationExtraction, processor: SSLREProcessor, rows: Sequence[Row]) -> None:
     model.use_entity_types(sorted({str(row[side]["type"]) for row in rows for side in "ht" if "type" in row[side]}))
     processor.entity_types = model.config.entity_types
-
-
-def entries_for(rows: Sequence[Row], config: SSLREConfig, processor: SSLREProcessor) -> Entries:
-    return Entries.from_rows(rows, config.labels, config.negative_id, processor)
 
 
 def fitting_processor(model: SSLREForRelationExtraction, given: object, args: SSLRETrainingArguments) -> SSLREProcessor:

@@ -18,7 +18,7 @@ from hf_sslre.files import remove_folder
 from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
 from hf_sslre.model.saving_sslre import update_card
 from hf_sslre.review.checked import apply_checked
-from hf_sslre.selection.entries import UNLABELLED
+from hf_sslre.selection.entries import UNLABELLED, Entries
 from hf_sslre.selection.evidence import Evidence, Split
 from hf_sslre.selection.sources import EvidenceSource
 from hf_sslre.training.arguments import SSLRETrainingArguments, default_epochs
@@ -32,14 +32,7 @@ from hf_sslre.training.hub import PushOnSave, upload
 from hf_sslre.training.model_card import Evaluation, ModelCard
 from hf_sslre.training.record import describe_run, replace_model, settings_of, summarise, write_record
 from hf_sslre.training.selecting import Selector
-from hf_sslre.training.setup import (
-    add_entity_types,
-    bare_rows,
-    entries_for,
-    fitting_processor,
-    new_model,
-    set_negative_label,
-)
+from hf_sslre.training.setup import add_entity_types, bare_rows, fitting_processor, new_model, set_negative_label
 from hf_sslre.training.stage import StageTrainer
 
 
@@ -197,7 +190,7 @@ class SSLRETrainer(StageTrainer):
             add_entity_types(model, self.processing_class, self.rows)
         model.drop_span_head()
         model.prepare_adapters()
-        self.entries = entries_for(self.rows, config, self.processing_class)
+        self.entries = Entries.from_rows(self.rows, config.labels, config.negative_id, self.processing_class)
         args.learning_rate = args.rate_for(config.text_config)
         args.num_train_epochs = args.num_train_epochs or default_epochs(self.entries, args)
         self._settings = settings_of(args, self.descriptions is not None)
