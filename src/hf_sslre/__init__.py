@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from hf_sslre.inference.predictor import Predictor as Predictor
     from hf_sslre.inference.triples import evaluate_triples as evaluate_triples
     from hf_sslre.inference.triples import extract_triples as extract_triples
+    from hf_sslre.labelling.voting import label_rows as label_rows
     from hf_sslre.model.configuration_sslre import SSLREConfig as SSLREConfig
     from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction as SSLREForRelationExtraction
     from hf_sslre.model.processing_sslre import SSLREProcessor as SSLREProcessor
     from hf_sslre.selection.sources import EvidenceSource as EvidenceSource
     from hf_sslre.selection.sources import ModelOutputs as ModelOutputs
     from hf_sslre.selection.sources import Pairs as Pairs
+    from hf_sslre.selection.sources.llm import LLM as LLM
     from hf_sslre.training.arguments import SSLRETrainingArguments as SSLRETrainingArguments
     from hf_sslre.training.trainer import SSLRETrainer as SSLRETrainer
 
@@ -37,6 +39,8 @@ _MODULE_OF = {
     "load_relations": "data.loading",
     "read_rows": "data.reading",
     "align_corpus": "data.aligning.labelling",
+    "label_rows": "labelling.voting",
+    "LLM": "selection.sources.llm",
     "LabelFree": "audit.anomaly.choices",
     "SSLREConfig": "model.configuration_sslre",
     "SSLREForRelationExtraction": "model.modeling_sslre",

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(f"--{name}", metavar="NAME", help=f"{', '.join(known)} (default: {default})")
     group.add_argument("--flag-share", type=float, metavar="SHARE", help=f"default: {LabelFree.flag_share}")
     group.add_argument("--cache-dir", metavar="DIR", help="keep the pretrained vectors there, for a second audit")
+    options.add_llm_options(parser, "to judge the most doubtful labels")
     options.add_reading_options(parser)
     parser.epilog = "Any field of SSLRETrainingArguments is an option too, as in `train`."
 
@@ -50,6 +51,8 @@ def run(args: argparse.Namespace) -> None:
 
     names = ("output", "overwrite", "encoder", "model", "descriptions", "review", "checked", "negative_label")
     given = options.reading_options(args) | {name: getattr(args, name) for name in names}
+    if llm := options.llm_from(args, args.descriptions):
+        given["sources"] = [llm]
     if args.label_free:
         defaults = vars(settings_parser().parse_args([]))
         changed = {name: getattr(args, name) for name, value in defaults.items() if getattr(args, name) != value}

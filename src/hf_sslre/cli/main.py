@@ -16,6 +16,7 @@ from hf_sslre.launch import is_first
 
 # Each is a module here with `add_arguments(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {
+    "label": "label text or pairs from a schema, rules, a knowledge base or an LLM",
     "train": "train a relation extractor on noisy labels",
     "evaluate": "score a model on labelled rows",
     "predict": "add a model's prediction to each row",

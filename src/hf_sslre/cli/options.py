@@ -28,15 +28,13 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--skip-invalid", action="store_true", help="write unreadable rows aside, and go on")
 
 
+def add_column_option(group: Any, name: str, meaning: str) -> None:
+    options = {"action": "append", "default": [], "type": _role_and_column, "metavar": "ROLE=NAME"}
+    group.add_argument(name, help=f"{meaning}; may be repeated", **options)
+
+
 def add_table_options(group: Any) -> None:
-    group.add_argument(
-        "--column",
-        action="append",
-        default=[],
-        type=_role_and_column,
-        metavar="ROLE=NAME",
-        help="the column that holds text, relation, head, head_start, head_id, tail, ...; may be repeated",
-    )
+    add_column_option(group, "--column", "the column that holds text, relation, head, head_start, head_id, tail, ...")
     group.add_argument("--sheet", metavar="NAME", help="the sheet of an Excel workbook")
     group.add_argument("--encoding", metavar="NAME", help="the text encoding (default: UTF-8)")
 
@@ -75,8 +73,30 @@ def add_negative_label_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_lines_option(parser: argparse.ArgumentParser) -> None:
+def add_lines_option(parser: Any) -> None:
     parser.add_argument("--lines", action="store_true", help="the text has one sentence a line: split nothing else")
+
+
+def add_llm_options(parser: argparse.ArgumentParser, purpose: str) -> None:
+    group = parser.add_argument_group(f"an LLM, {purpose} (its key, if any, is read from OPENAI_API_KEY)")
+    group.add_argument("--llm", metavar="URL", help="an OpenAI-compatible endpoint, such as http://localhost:8000/v1")
+    group.add_argument("--llm-model", metavar="NAME", help="the model's name there")
+    group.add_argument("--llm-max-requests", type=int, metavar="N", help="default: 1000; 0 only counts them")
+    group.add_argument("--llm-max-tokens", type=int, metavar="N", help="in one reply (default: 4000)")
+    group.add_argument("--llm-concurrency", type=int, metavar="N", help="requests at once (default: 4)")
+    group.add_argument("--llm-timeout", type=float, metavar="SECONDS", help="for one request (default: 120)")
+
+
+def llm_from(args: argparse.Namespace, schema: Any = None) -> Any:
+    """The `LLM` that the options name, or None."""
+    given = {name[4:]: value for name, value in vars(args).items() if name.startswith("llm_") and value is not None}
+    if args.llm is None and not given:
+        return None
+    if args.llm is None or "model" not in given:
+        raise SSLREError("an LLM needs both --llm URL and --llm-model NAME")
+    from hf_sslre.selection.sources.llm import LLM
+
+    return LLM(args.llm, schema=schema, **given)
 
 
 def add_seed_option(parser: argparse.ArgumentParser) -> None:

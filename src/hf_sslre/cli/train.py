@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from hf_sslre.cli.options import add_negative_label_option, add_output_options, add_reading_options, reading_options
+from hf_sslre.cli import options
 from hf_sslre.data.rows import labels_of
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import STAGING_FOLDER, claim_folder
@@ -18,7 +18,7 @@ TAKES_SETTINGS = True
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("train", metavar="TRAIN", help="a file of rows, or the name of a standard data set")
-    add_output_options(parser, folder=True)
+    options.add_output_options(parser, folder=True)
     parser.add_argument("--resume", action="store_true", help="go on from the last saved point in the output folder")
     parser.add_argument("--eval", metavar="FILE", help="clean rows, to score each epoch and to calibrate the scores")
     parser.add_argument(
@@ -31,8 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--descriptions", "--schema", metavar="FILE", help="a JSON object, label to sentence; or nyt10m, semeval"
     )
     parser.add_argument("--seed", type=int, default=42, metavar="N", help="default: 42")
-    add_negative_label_option(parser)
-    add_reading_options(parser)
+    options.add_negative_label_option(parser)
+    options.add_llm_options(parser, "to judge the most doubtful labels")
+    options.add_reading_options(parser)
     parser.epilog = "Any field of SSLRETrainingArguments is an option too: --num-train-epochs 4, --mixup false."
 
 
@@ -53,12 +54,17 @@ def run(args: argparse.Namespace) -> None:
     set_timeout(settings.ddp_timeout)
     inputs = broadcast_result(lambda: _read(args))
     descriptions = args.descriptions and broadcast_result(lambda: load_schema(args.descriptions))
+    llm = options.llm_from(args, descriptions)
     output, resume = Path(args.output), settings.resume_from_checkpoint or args.resume
     with ExitStack() as stack:
         broadcast_result(lambda: _claim(stack, output, resume, args.overwrite))
         with as_user_error():
-            options = {"descriptions": descriptions, "negative_label": args.negative_label}
-            trainer = SSLRETrainer(args.encoder, settings, **inputs, **options)
+            given = {
+                "descriptions": descriptions,
+                "negative_label": args.negative_label,
+                "sources": [llm] if llm else [],
+            }
+            trainer = SSLRETrainer(args.encoder, settings, **inputs, **given)
             trainer.get_optimizer_cls_and_kwargs(settings, trainer.model)  # Its package may be missing.
         if not resume:  # A later --resume would take an earlier run's checkpoints for this one's.
             broadcast_result(lambda: remove_checkpoints(output))
@@ -77,7 +83,7 @@ def _read(args: argparse.Namespace) -> dict[str, Any]:
     from hf_sslre.training.setup import bare_rows, label_names
 
     files = {"train_dataset": args.train, "eval_dataset": args.eval, "unlabelled_dataset": args.unlabelled}
-    inputs = {name: bare_rows(read_rows(file, **reading_options(args))) for name, file in files.items() if file}
+    inputs = {name: bare_rows(read_rows(file, **options.reading_options(args))) for name, file in files.items() if file}
     inputs["train_dataset"] = apply_checked(inputs["train_dataset"], args.checked, args.negative_label)
     try:
         label_names(inputs["train_dataset"])

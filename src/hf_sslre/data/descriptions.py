@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_sslre.data.reading.sources import load_object
-from hf_sslre.data.rows import brief, match_labels
+from hf_sslre.data.rows import DEFAULT_NEGATIVE_LABEL, Row, brief, find_negative_label, label_key, match_labels
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
 
@@ -30,6 +30,9 @@ class Relation(NamedTuple):
         forward = fits(head_type, self.head) and fits(tail_type, self.tail)
         return forward or (self.symmetric and fits(tail_type, self.head) and fits(head_type, self.tail))
 
+    def fits(self, row: Row) -> bool:
+        return self.allows(row["h"].get("type"), row["t"].get("type"))
+
 
 Schema = dict[str, Relation]
 
@@ -50,6 +53,15 @@ def schema_for_labels(schema: Schema, labels: Sequence[str], negative_label: str
     """Under a model's own spellings, and without the labels that it lacks."""
     matched = match_labels(schema, labels, negative_label)
     return {matched[label]: relation for label, relation in schema.items() if matched[label] in labels}
+
+
+def without_negative(schema: Schema, negative_label: str | None) -> tuple[Schema, str]:
+    """The relations, and the label of unrelated pairs. A schema may describe that too, as "Other" for one."""
+    negative = negative_label or find_negative_label(schema) or DEFAULT_NEGATIVE_LABEL
+    relations = {label: relation for label, relation in schema.items() if label_key(label) != label_key(negative)}
+    if not relations:
+        raise SSLREError(f"the schema has no relation but {brief(negative)}, which is the label of unrelated pairs")
+    return relations, negative
 
 
 def fill_description(description: str, head: str, tail: str) -> str:

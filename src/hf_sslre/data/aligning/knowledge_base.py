@@ -66,9 +66,29 @@ class KnowledgeBase:
             labels = (*labels, label)
             self.facts[head, tail] = self._label_sets.setdefault(labels, labels)
 
+    def entities(self) -> list[dict[str, Any]]:
+        """In the form that `add_entities` reads."""
+        named = ((name, key) for name, keys in self.entities_named.items() for key in keys)
+        return [{"id": key, "name": name, "type": self.types.get(key)} for name, key in named]
+
     @property
     def labels(self) -> list[str]:
         return sorted({label for labels in self._label_sets for label in labels})
+
+
+def load_knowledge_base(
+    triples: Input,
+    entities: Input | None,
+    ignore_case: bool,
+    columns: Mapping[str, str] | None,
+    encoding: str | None,
+    sheet: str | None,
+    language: str,
+) -> KnowledgeBase:
+    kb = KnowledgeBase(ignore_case)
+    named = set() if entities is None else add_entities(kb, entities, encoding)
+    add_triples(kb, triples, named, columns or {}, encoding, sheet, language)
+    return kb
 
 
 def add_entities(kb: KnowledgeBase, entities: Input, encoding: str | None) -> set[str]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 from hf_sslre.data.aligning.corpus import corpus_records, sentences_of
-from hf_sslre.data.aligning.knowledge_base import KnowledgeBase, add_entities, add_triples
+from hf_sslre.data.aligning.knowledge_base import KnowledgeBase, load_knowledge_base
 from hf_sslre.data.names import NameFinder
 from hf_sslre.data.reading.placing import entity
 from hf_sslre.data.reading.records import Input, InvalidRows, open_input
@@ -76,10 +76,7 @@ def align_corpus(
         raise SSLREError(f"the negative ratio must be 0 or more, not {negative_ratio}")
     negative_label = negative_label or DEFAULT_NEGATIVE_LABEL
     read = partial(corpus_records, text_column=text_column, language=language, lines=lines)
-    known = KnowledgeBase(ignore_case)
-    named = set() if entities is None else add_entities(known, entities, encoding)
-    add_triples(known, kb, named, columns or {}, encoding, sheet, language)
-    del named
+    known = load_knowledge_base(kb, entities, ignore_case, columns, encoding, sheet, language)
     counts = Counter(dict.fromkeys(known.labels, 0))
     name = str(corpus) if isinstance(corpus, str | os.PathLike) else "corpus"
     with open_input(corpus, encoding, read) as records, InvalidRows(name, skip_invalid, invalid_folder) as invalid:

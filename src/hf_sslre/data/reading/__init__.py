@@ -17,7 +17,7 @@ from hf_sslre.data.reading.formats import FORMATS, Format, choose_format
 from hf_sslre.data.reading.placing import OFFSETS, Document, Placer, settle_offsets
 from hf_sslre.data.reading.readers import DocumentReader, Reader, Sample
 from hf_sslre.data.reading.records import InvalidRows, read_records
-from hf_sslre.data.reading.sources import Records, Unreadable, open_source, place
+from hf_sslre.data.reading.sources import Records, Source, Unreadable, open_source, place
 from hf_sslre.data.reading.text_formats import brat_folder_records, text_records
 from hf_sslre.data.rows import (
     DEFAULT_NEGATIVE_LABEL,
@@ -88,9 +88,13 @@ def file_rows(path: StrPath, options: ReadingOptions) -> Iterator[Row]:
         yield from _under_name(str(path), _rows(records, str(path), "brat", options))
         return
     with open_source(path, options.encoding) as source:
-        format_name, found = text_records(source, options.format)
-        records = found or read_records(source, partial(is_header, chosen=options.columns), options.sheet)
-        yield from _rows(records, str(path), format_name, options)
+        yield from source_rows(source, str(path), options)
+
+
+def source_rows(source: Source, name: str, options: ReadingOptions) -> Iterator[Row]:
+    format_name, found = text_records(source, options.format)
+    records = found or read_records(source, partial(is_header, chosen=options.columns), options.sheet)
+    return _rows(records, name, format_name, options)
 
 
 def _object_rows(objects: Iterable[Any], name: str, options: ReadingOptions) -> Iterator[Row]:

@@ -96,7 +96,7 @@ class Entailment:
         asked = [
             (index, question(row, sentence))
             for index, (row, relation) in enumerate(zip(rows, (self.schema[name] for name in relations), strict=True))
-            if relation.allows(row["h"].get("type"), row["t"].get("type"))
+            if relation.fits(row)
             for sentence in relation.descriptions
         ]
         entailed = np.zeros(len(rows), np.float32)
