@@ -30,6 +30,8 @@ def pooled_logits(pooling: str, logits: torch.Tensor, attention: torch.Tensor, p
 class PoolingTrainer(BagTrainer):
     """A training bag is the rows of one entity pair with one label. A test bag is all rows of a pair."""
 
+    bag_size = BAG_SIZE
+
     def __init__(self, run: Run, pooling: str) -> None:
         super().__init__(run)
         self.pooling = pooling
@@ -44,21 +46,33 @@ class PoolingTrainer(BagTrainer):
         """
         rank, turn = (random.permutation(len(self.sentence_of))[self.sentence_of] for _ in range(2))
         # Ordering by the same ranking would put the large bags first.
-        return sorted((bag[:BAG_SIZE] for bag in members(self.bag_of, rank)), key=lambda bag: turn[bag[0]])
+        return sorted((bag[: self.bag_size] for bag in members(self.bag_of, rank)), key=lambda bag: turn[bag[0]])
 
     def compute_loss(
         self, model: nn.Module, inputs: dict[str, Step], return_outputs: bool = False, **_: Any
     ) -> torch.Tensor:
         step = inputs["step"]
-        with self.autocast():
-            vectors = self.model.encode_pairs(**step.labelled.inputs, dropout=self.args.weak_dropout)
+        places, present, labels = self.bags_in(step)
+        logits = pooled_logits(self.pooling, *self._heads(self.encode(step.labelled.inputs)[places]), present)
+        return self.bag_loss(logits[torch.arange(len(labels)), labels], labels)
+
+    def bags_in(self, step: Step) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """[bags, sentences] the places among the step's rows, which of them are not padding, and the bags' labels."""
         sizes = self.bag_sizes(step.labelled.entries)
-        places, present = padded_places(sizes.cumsum() - sizes, sizes, vectors.device)
-        labels = step.targets[places[:, 0]]
-        logits = pooled_logits(self.pooling, *self._heads(vectors.float()[places]), present)
-        asked = logits[torch.arange(len(labels)), labels]
+        places, present = padded_places(sizes.cumsum() - sizes, sizes, self.args.device)
+        return places, present, step.targets[places[:, 0]]
+
+    def bag_loss(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         smoothing = self.args.label_smoothing_factor
-        return functional.cross_entropy(asked, labels, reduction="sum", label_smoothing=smoothing) / self.bags_a_step
+        return functional.cross_entropy(logits, labels, reduction="sum", label_smoothing=smoothing) / self.bags_a_step
+
+    def queries(self) -> torch.Tensor:
+        return self.model.classifier.weight * self.model.diagonal
+
+    def attended(self, sentences: torch.Tensor, present: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """[bags, sentences, width] vectors times their attention weights. Their sum is the bag's vector."""
+        scores = (sentences @ self.queries()[labels, :, None]).masked_fill(~present[..., None], -torch.inf)
+        return scores.softmax(1) * sentences
 
     @torch.no_grad()
     def bag_scores(self, rows: Sequence[Row]) -> np.ndarray:
@@ -74,4 +88,4 @@ class PoolingTrainer(BagTrainer):
         return scores
 
     def _heads(self, vectors: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        return self.model.classifier(vectors), (vectors * self.model.diagonal) @ self.model.classifier.weight.T
+        return self.model.classifier(vectors), vectors @ self.queries().T

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.special import softmax
+from torch.nn import functional
 
 from benchmarks.tasks import Run
 from hf_sslre.data.rows import Row
+from hf_sslre.model.attention_sslre import Layout
+from hf_sslre.model.configuration_sslre import PACKED_FAMILIES, first_position
 from hf_sslre.model.packing_sslre import pack
 from hf_sslre.model.processing_sslre import moved
 from hf_sslre.model.running_sslre import batches_by_tokens, packing_options, tokens_in_a_batch
@@ -39,6 +42,19 @@ class PeerTrainer(SSLRETrainer):
     def autocast(self) -> Any:
         """Only `forward` is wrapped for mixed precision, and some peers go round it."""
         return torch.autocast(self.args.device.type, torch.bfloat16, enabled=self.args.bf16)
+
+    def encode(self, inputs: dict[str, Any]) -> torch.Tensor:
+        """The states of each pair's two markers, in training."""
+        with self.autocast():
+            return self.model.encode_pairs(**inputs, dropout=self.args.weak_dropout).float()
+
+    def token_states(self, embeds: torch.Tensor, inputs: dict[str, Any], slots: torch.Tensor) -> torch.Tensor:
+        """The final states at `slots` of a packed batch. The model itself gives only the markers'."""
+        config = self.model.encoder.config
+        run = self.model._run_packed if config.model_type in PACKED_FAMILIES else self.model._run_padded
+        positions = inputs["position_ids"] + first_position(config)
+        with self.autocast():
+            return run(embeds, Layout(inputs["token_slots"], inputs["block_owners"], positions, slots), [])[0].float()
 
     def probabilities_for(self, rows: Sequence[Row]) -> np.ndarray:
         """For training rows, hence without the negative shift."""
@@ -86,6 +102,15 @@ class _BagBatches(PairedBatches):
 
     def plan(self) -> tuple[list[list[np.ndarray]], list[list[np.ndarray]]]:
         return self._spread_over_steps(self.draw(self.random())), self._spread_over_steps([])
+
+
+def info_nce(
+    anchors: torch.Tensor, positives: torch.Tensor, others: torch.Tensor, own: torch.Tensor, temperature: float
+) -> torch.Tensor:
+    """By cosine, each anchor must prefer its positive to all `others` but the one at its place in `own`."""
+    negative = functional.normalize(anchors) @ functional.normalize(others).T
+    scores = negative.scatter(1, own[:, None], functional.cosine_similarity(anchors, positives)[:, None])
+    return functional.cross_entropy(scores / temperature, own)
 
 
 def numbered(keys: Iterable[Hashable]) -> np.ndarray:

@@ -12,8 +12,7 @@ from torch.nn import functional
 from benchmarks.peers.base import BagTrainer, members, numbered, padded_places
 from benchmarks.tasks import Run
 from hf_sslre.data.rows import Row, mention_key, pair_key
-from hf_sslre.model.attention_sslre import Layout
-from hf_sslre.model.configuration_sslre import PACKED_FAMILIES, first_position
+from hf_sslre.model.configuration_sslre import first_position
 from hf_sslre.model.dropout_sslre import dropout_rate
 from hf_sslre.model.packing_sslre import Passages, pack
 from hf_sslre.model.processing_sslre import moved
@@ -95,12 +94,8 @@ class PareTrainer(BagTrainer):
         inputs = moved(
             pack(joined, np.arange(len(sizes)), "floating", **packing_options(device, self.args.bf16)), device
         )
-        positions = inputs["position_ids"] + first_position(model.encoder.config)
-        every_slot = torch.arange(len(positions), device=device)
-        run = model._run_packed if model.encoder.config.model_type in PACKED_FAMILIES else model._run_padded
-        with self.autocast():
-            layout = Layout(inputs["token_slots"], inputs["block_owners"], positions, every_slot)
-            states = run(embeds[inputs["input_ids"]], layout, [])[0].float()
+        every_slot = torch.arange(len(inputs["input_ids"]), device=device)
+        states = self.token_states(embeds[inputs["input_ids"]], inputs, every_slot)
         tokens = np.diff(joined.starts)
         places, present = padded_places(inputs["marker_slots"][:, 0].cpu().numpy() - tokens, tokens, device)
         weights = model.queries(states)[places].masked_fill(~present[..., None], -torch.inf).softmax(1)

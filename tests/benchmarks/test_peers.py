@@ -8,12 +8,19 @@ import torch
 from benchmarks import systems
 from benchmarks.accuracy import scores_of
 from benchmarks.peers.bags import BAG_SIZE, PoolingTrainer, pooled_logits
+from benchmarks.peers.base import info_nce
+from benchmarks.peers.checked import train_alone, train_corrected
+from benchmarks.peers.cil import REPLACED_SHARE, perturbed
 from benchmarks.peers.confident_learning import folds_of
+from benchmarks.peers.cosine import CONFIDENCE_PENALTY, self_training_loss
+from benchmarks.peers.hiclre import HiclreTrainer, positives
+from benchmarks.peers.label_models import ABSTAIN, majority_vote, snorkel, vote_matrix
 from benchmarks.peers.pare import PareTrainer
 from benchmarks.peers.sent import NEGATIVE_SAMPLES, negative_loss, relabelled
 from benchmarks.tasks import Run
+from hf_sslre.errors import SSLREError
 from hf_sslre.model.decisions_sslre import probabilities
-from hf_sslre.model.packing_sslre import pack
+from hf_sslre.model.packing_sslre import pack, tokenise
 from hf_sslre.selection.entries import LEFT_OUT
 
 QUICK = {"learning_rate": 1e-2, "head_rate_factor": 2, "num_train_epochs": 3, "per_device_train_batch_size": 24}
@@ -31,10 +38,13 @@ def run_on(easy_encoder, tmp_path):
     return lambda rows, **settings: Run(rows, easy_encoder, QUICK | settings, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["bag-one", "bag-avg", "bag-att", "pare", "sent", "cleanlab-3-folds"])
+POOLING = ["bag-one", "bag-avg", "bag-att", "cil", "hiclre"]
+
+
+@pytest.mark.parametrize("name", [*POOLING, "pare", "sent", "cosine", "cleanlab-3-folds"])
 def test_a_peer_learns_the_phrases(name, run_on):
     # A bag gives one loss term for several rows, and a wrong label would make a whole bag of its own.
-    epochs, noise = (7, 0) if name.startswith("bag") else (3, 0.05)
+    epochs, noise = (10 if name == "cil" else 7, 0) if name in POOLING else (3, 0.05)
     trainer = systems.train(name, run_on(with_pair_ids(tiny.make_rows(300, noise)), num_train_epochs=epochs))
     scores = scores_of(trainer, with_pair_ids(tiny.make_rows(120, seed=1)))
     assert scores["micro_f1"] > 0.9
@@ -53,10 +63,10 @@ def test_peers_get_the_steps_rates_and_shift_of_plain_fine_tuning(run_on):
 
     plain = recipe("supervised")
     assert plain[2] > 0
-    assert [recipe(name) for name in ("bag-att", "pare")] == [plain] * 2
+    assert [recipe(name) for name in ("bag-att", "pare", "cil", "hiclre", "cosine")] == [plain] * 5
 
 
-@pytest.mark.parametrize("name", ["bag-one", "pare"])
+@pytest.mark.parametrize("name", ["bag-one", "pare", "cil", "hiclre"])
 def test_a_step_may_have_no_bag(name, run_on):
     rows = with_pair_ids(tiny.make_rows(8))
     trainer = systems.train(name, run_on(rows, per_device_train_batch_size=1, num_train_epochs=1))
@@ -170,3 +180,77 @@ def test_cleanlab_s_folds_hold_out_whole_sentences(run_on):
     assert sorted(np.concatenate([held_out for _, held_out in folds])) == list(range(60))
     for fitted, held_out in folds:
         assert not {run.rows[index]["text"] for index in fitted} & {run.rows[index]["text"] for index in held_out}
+
+
+def test_info_nce_by_hand():
+    anchors, others = torch.tensor([[2.0, 0]]), torch.tensor([[0.0, 3], [5, 0], [-1, 0]])
+    loss = info_nce(anchors, torch.tensor([[3.0, 4]]), others, torch.tensor([1]), 0.5)
+    assert loss.item() == pytest.approx(math.log(1 + math.exp(1.2) + math.exp(-2)) - 1.2)
+
+
+def test_cil_s_copies_keep_the_entities_and_mostly_lose_common_words():
+    rows = [tiny.make_row(f"they say that ada {'abcdefghij'[n % 10]} ben , {n} .", "ada", "ben") for n in range(300)]
+    tokenizer = tiny.make_tokenizer()
+    passages = tokenise(rows, tokenizer, 64)
+    changed = perturbed(passages, np.random.default_rng(0)).tokens != passages.tokens
+
+    def share(words):
+        return changed[np.isin(passages.tokens, tokenizer.convert_tokens_to_ids(words.split()))].mean()
+
+    assert share("[CLS] [SEP] ada ben") == 0
+    assert share("they say that") > REPLACED_SHARE > 2 * share("a b c d e")
+
+
+def test_hiclre_s_positives_by_hand():
+    values, gradient = torch.tensor([[1.0, 0], [0, 1]]), torch.tensor([[3.0, 4], [0, -9]])
+    np.testing.assert_allclose(positives(values, gradient, torch.zeros(2, 2), 1), [[2.2, 1.6], [0, -1]], rtol=1e-6)
+    remembered = torch.tensor([[7.0, 0], [7, 0]])
+    np.testing.assert_allclose(positives(values, gradient, remembered, 0.5), [[2.7, 2.1], [0, -1]], rtol=1e-6)
+
+
+def test_hiclre_leaves_a_lone_sentence_as_it_is(run_on):
+    trainer, sentences = HiclreTrainer(run_on(tiny.make_rows(20))), torch.randn(1, 3, 64)
+    bag = trainer.recontextualised(sentences, torch.tensor([[True, False, False]]), torch.tensor([1]))
+    np.testing.assert_allclose(bag.detach(), sentences[:, 0], atol=1e-6)
+
+
+def test_cosine_s_loss_by_hand():
+    teacher = torch.tensor([[1.0, 0], [1, 0], [0, 1], [0.5, 0.5]])  # The last row is too unsure to count.
+    vectors = torch.tensor([[0.0], [0.5], [0.75], [99]])
+    logits = torch.tensor([[4.0, 1], [4, 1], [1, 4], [1, 99]]).log()
+    contrast = (0.5**2 + 0.25**2 + 0.75**2) / 2 / 3
+    expected = -math.log(0.8) + CONFIDENCE_PENALTY * math.log(0.5 / 0.4) + contrast
+    assert self_training_loss(logits, vectors, teacher).item() == pytest.approx(expected)
+
+
+def voted(row, *votes):
+    return row | {"votes": [{"source": source, "label": label} for source, label in votes]}
+
+
+def test_majority_vote_by_hand(run_on):
+    row = tiny.make_row("ada set up ben", "ada", "ben", "y")
+    rows = [voted(row, ("a", "y"), ("b", "x"), ("c", "x")), voted(row, ("a", "x"), ("a", "y")), row]
+    run = run_on(rows)
+    assert vote_matrix(run).tolist() == [[1, 0, 0, ABSTAIN], [0, ABSTAIN, ABSTAIN, 1], [ABSTAIN] * 4]
+    assert majority_vote(run).tolist() == [0, 1, 1]
+    with pytest.raises(SSLREError, match="no votes"):
+        systems.train("majority-vote", run_on(tiny.make_rows(20)))
+
+
+def test_snorkel_trusts_the_better_voters(run_on):
+    rows, random = tiny.make_rows(600), np.random.default_rng(0)
+    labels, accuracies = sorted(tiny.PHRASES), {"a": 0.95, "b": 0.9, "c": 0.2, "d": 0.2, "e": 0.2}
+
+    def votes(gold):
+        return [(name, gold if random.random() < p else random.choice(labels)) for name, p in accuracies.items()]
+
+    run = run_on([voted(row | {"relation": "NA"}, *votes(row["gold"])) for row in rows])
+    gold = np.searchsorted(labels, [row["gold"] for row in rows])
+    assert (snorkel(run) == gold).mean() > (majority_vote(run) == gold).mean() + 0.03
+
+
+def test_checked_rows_are_trained_alone_or_among_the_unflagged(run_on):
+    run = run_on([tiny.make_row(f"ada {n} ben", "ada", "ben", label) for n, label in enumerate("xyxy")], max_steps=1)
+    checked = [run.rows[0] | {"row": 0, "relation": "NA"}, run.rows[1] | {"row": 1}]
+    assert train_alone(run, checked).targets.tolist() == [0, 2, LEFT_OUT, LEFT_OUT]
+    assert train_corrected(run, checked, np.array([True, False, True, False])).targets.tolist() == [0, 2, LEFT_OUT, 2]

@@ -7,12 +7,18 @@ import tiny
 from matplotlib.image import imread
 from transformers import AutoModelForSequenceClassification
 
-from benchmarks import accuracy, audit_quality, plots, selection_quality, systems
-from benchmarks.tasks import Run, Task
+from benchmarks import accuracy, audit_quality, label_accuracy, plots, selection_quality, systems
+from benchmarks.tasks import FEW_LABELS, Run, Task
 from hf_sslre.data.writing import write_rows
 
 QUICK = ["learning_rate=1e-2", "head_rate_factor=2", "per_device_train_batch_size=24", "bf16=false", "use_cpu=true"]
 ONE_STEP = ["max_steps=1", "num_train_epochs=1"]
+
+
+def votes_for(row):
+    return [
+        {"source": source, "label": row[field]} for source, field in (("a", "relation"), ("b", "gold"), ("c", "gold"))
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +31,7 @@ def tasks(tmp_path_factory):
         "semeval/train": tiny.make_rows(300),
         "semeval/test": tiny.make_rows(60, seed=1),
         "semeval40/train": noisy,
+        "voted/train": [row | {"votes": votes_for(row)} for row in noisy],
         "nyt/train": noisy[:60],
         "nyt/test": tiny.make_rows(40, seed=1),
         "nyt/noise": judged,
@@ -32,7 +39,8 @@ def tasks(tmp_path_factory):
     for name, rows in files.items():
         (root / name).parent.mkdir(exist_ok=True)
         write_rows(rows, root / f"{name}.jsonl")
-    (root / "semeval40/train.gold.txt").write_text("".join(f"{row['gold']}\n" for row in noisy))
+    for name in ("semeval40", "voted"):
+        (root / name / "train.gold.txt").write_text("".join(f"{row['gold']}\n" for row in noisy))
     described = {label: f"{{head}} {phrase} {{tail}}." for label, (phrase, _) in tiny.PHRASES.items() if label != "NA"}
     (root / "nyt/descriptions.json").write_text(json.dumps(described))
     return root
@@ -90,8 +98,22 @@ def test_the_systems_run_and_are_plotted(call, tmp_path, entailment_setting):
 
 
 def test_true_labels_train_a_system_or_answer_its_review(call):
-    lines = call(accuracy, "--on semeval40 --seeds 1 --systems true-labels sslre-checked-25", *ONE_STEP)
-    assert [line["system"] for line in lines] == ["true-labels", "sslre-checked-25"]
+    names = ["true-labels", *(f"{route}-25" for route in systems.ROUTES)]
+    lines = call(accuracy, f"--on semeval40 --seeds 1 --systems {' '.join(names)}", *ONE_STEP)
+    assert [line["system"] for line in lines] == names
+
+
+def test_a_task_with_few_labels(call, tasks, monkeypatch):
+    monkeypatch.setitem(FEW_LABELS, "semeval-400", 40)
+    task = Task(tasks / "semeval-400")
+    assert [row["relation"] for row in task.rows("train")] == task.gold()[:40] + [None] * 260
+    assert task.gold() == [row["gold"] for row in task.rows("train")]
+    assert len(call(accuracy, "--on semeval-400 --seeds 1 --systems supervised cosine sslre", *ONE_STEP)) == 3
+
+
+def test_votes_correct_the_given_labels(call):
+    lines = call(label_accuracy, "--on voted --systems majority-vote snorkel sslre", *ONE_STEP)
+    assert [float(line["% right"]) > 95 > 85 > float(line["% right as given"]) for line in lines] == [True] * 3
 
 
 def test_a_failed_run_spares_the_others_and_fails_the_command(call):

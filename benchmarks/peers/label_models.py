@@ -1,0 +1,66 @@
+"""One label for each row from its `votes`: by majority, or by Snorkel's label model (Ratner et al. 2019)."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from snorkel.labeling.model import LabelModel
+
+from benchmarks.peers.base import PeerTrainer
+from benchmarks.tasks import Run
+from hf_sslre.errors import SSLREError
+
+ABSTAIN = -1
+
+
+def vote_matrix(run: Run) -> np.ndarray:
+    """[rows, voters] label ids. A source that gives one row several labels takes a column for each."""
+    columns: dict[tuple[str, int], int] = {}
+    cells = []
+    for index, row in enumerate(run.rows):
+        seen: Counter[str] = Counter()
+        for vote in row.get("votes", ()):
+            seen[vote["source"]] += 1
+            column = columns.setdefault((vote["source"], seen[vote["source"]]), len(columns))
+            cells.append((index, column, run.labels.index(vote["label"])))
+    if not cells:
+        raise SSLREError("the task has no votes")
+    matrix = np.full((len(run.rows), len(columns)), ABSTAIN)
+    rows, voters, labels = np.array(cells).T
+    matrix[rows, voters] = labels
+    return matrix
+
+
+def majority_vote(run: Run) -> np.ndarray:
+    return _best(run, (vote_matrix(run)[..., None] == np.arange(len(run.labels))).sum(axis=1))
+
+
+def snorkel(run: Run, balanced: bool = False) -> np.ndarray:
+    """The classes' shares are the majority vote's, or if `balanced`, equal, which is Snorkel's default."""
+    votes, classes = vote_matrix(run), len(run.labels)
+    if votes.shape[1] < 3:
+        raise SSLREError("Snorkel needs at least three voters")
+    majority = majority_vote(run)
+    counts = np.bincount(majority[majority >= 0], minlength=classes) + 1
+    model = LabelModel(classes, verbose=False)
+    model.fit(votes, class_balance=None if balanced else counts / counts.sum(), seed=run.seed, progress_bar=False)
+    return np.where((votes != ABSTAIN).any(axis=1), _best(run, model.predict_proba(votes)), run.given)
+
+
+def _best(run: Run, scores: np.ndarray) -> np.ndarray:
+    """The row's own label wins a tie, and stays if nobody voted."""
+    best = scores.max(axis=1)
+    stays = (best == 0) | ((run.given >= 0) & (scores[np.arange(len(scores)), run.given] == best))
+    return np.where(stays, run.given, scores.argmax(axis=1))
+
+
+LABEL_MODELS: dict[str, Callable[[Run], np.ndarray]] = {
+    "majority-vote": majority_vote,
+    "snorkel": snorkel,
+    "snorkel-balanced": partial(snorkel, balanced=True),
+}
+
+
+def train_on_votes(run: Run, label_model: Callable[[Run], np.ndarray]) -> PeerTrainer:
+    return PeerTrainer(run, label_model(run)).fit()
