@@ -70,7 +70,7 @@ PEERS: dict[str, Callable[[Run], SSLRETrainer]] = {
     "bag-att": lambda run: PoolingTrainer(run, "att").fit(),
     "pare": lambda run: PareTrainer(run).fit(),
     "cil": lambda run: CilTrainer(run).fit(),
-    "cil-no-mlm": lambda run: CilTrainer(run, mlm_weight=0).fit(),
+    "cil-light": lambda run: CilTrainer(run, contrast_weight=1, mlm_weight=0).fit(),
     "hiclre": lambda run: HiclreTrainer(run).fit(),
     "sent": train_sent,
     "cosine": lambda run: CosineTrainer(run).fit(),

@@ -22,7 +22,6 @@ from hf_sslre.model.processing_sslre import moved
 from hf_sslre.training.batches import Step
 
 TEMPERATURE = 0.05
-CONTRAST_WEIGHT = 10
 REPLACED_SHARE = 0.3
 MASKED_SHARE = 0.15
 
@@ -48,9 +47,9 @@ class CilTrainer(PoolingTrainer):
 
     bag_size = 3
 
-    def __init__(self, run: Run, mlm_weight: float = 0.1) -> None:
+    def __init__(self, run: Run, contrast_weight: float = 10, mlm_weight: float = 0.1) -> None:
         super().__init__(run, "att")
-        self.mlm_weight = mlm_weight
+        self.contrast_weight, self.mlm_weight = contrast_weight, mlm_weight
         self.model.diagonal.requires_grad_(False)
         hidden, width = self.model.config.text_config.hidden_size, self.model.get_input_embeddings().embedding_dim
         self.model.mlm = nn.Sequential(nn.Linear(hidden, width), nn.GELU(), nn.LayerNorm(width)).to(self.args.device)
@@ -74,7 +73,7 @@ class CilTrainer(PoolingTrainer):
         copies = self.encode(moved(batches.pack(step.labelled.entries.cpu().numpy()), self.args.device))
         contrast = info_nce(vectors, copies, bags, present.nonzero()[:, 0], TEMPERATURE)
         ramp = math.tanh(self.state.global_step / max(self.args.get_warmup_steps(self.state.max_steps), 1) / 2)
-        loss = loss + CONTRAST_WEIGHT * ramp * contrast
+        loss = loss + self.contrast_weight * ramp * contrast
         return loss + self.mlm_weight * self._mlm_loss(step.labelled.inputs) if self.mlm_weight else loss
 
     def queries(self) -> torch.Tensor:

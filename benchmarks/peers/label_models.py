@@ -36,15 +36,13 @@ def majority_vote(run: Run) -> np.ndarray:
     return _best(run, (vote_matrix(run)[..., None] == np.arange(len(run.labels))).sum(axis=1))
 
 
-def snorkel(run: Run, balanced: bool = False) -> np.ndarray:
-    """The classes' shares are the majority vote's, or if `balanced`, equal, which is Snorkel's default."""
-    votes, classes = vote_matrix(run), len(run.labels)
+def snorkel(run: Run, epochs: int = 100) -> np.ndarray:
+    """Snorkel's defaults. Where few votes overlap, a shorter fit stays nearer its prior and can be far better."""
+    votes = vote_matrix(run)
     if votes.shape[1] < 3:
         raise SSLREError("Snorkel needs at least three voters")
-    majority = majority_vote(run)
-    counts = np.bincount(majority[majority >= 0], minlength=classes) + 1
-    model = LabelModel(classes, verbose=False)
-    model.fit(votes, class_balance=None if balanced else counts / counts.sum(), seed=run.seed, progress_bar=False)
+    model = LabelModel(len(run.labels), verbose=False)
+    model.fit(votes, n_epochs=epochs, seed=run.seed, progress_bar=False)
     return np.where((votes != ABSTAIN).any(axis=1), _best(run, model.predict_proba(votes)), run.given)
 
 
@@ -58,7 +56,7 @@ def _best(run: Run, scores: np.ndarray) -> np.ndarray:
 LABEL_MODELS: dict[str, Callable[[Run], np.ndarray]] = {
     "majority-vote": majority_vote,
     "snorkel": snorkel,
-    "snorkel-balanced": partial(snorkel, balanced=True),
+    "snorkel-10-epochs": partial(snorkel, epochs=10),
 }
 
 
