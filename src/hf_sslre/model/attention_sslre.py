@@ -12,7 +12,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from .dropout_sslre import drop
-from .packing_sslre import TEXT
+from .packing_sslre import PADDING, TEXT
 
 PACKED_ATTENTION = "sslre_packed"
 # cuDNN's attention would build a plan for each new shape.
@@ -78,6 +78,11 @@ class Layout:
         self.markers_only = cache is not None and cache.slots is not None
         self.biases: list[torch.Tensor] | None = None  # For each block, to add to its mask.
         self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor]] = {}
+        self._heads: HeadLayout | None = None
+
+    def by_head(self, heads: int) -> "HeadLayout":
+        self._heads = self._heads or HeadLayout(self, heads)
+        return self._heads
 
     def to_blocks(self, packed: torch.Tensor) -> list[torch.Tensor]:
         """[tokens, ...] to one [passes, length, ...] for each block."""
@@ -105,6 +110,49 @@ class Layout:
         return self._masks[window, dtype]
 
 
+class HeadLayout:
+    """Moves states between the packed row and blocks that are contiguous for each head, with one gather each way."""
+
+    def __init__(self, layout: Layout, heads: int) -> None:
+        self.shapes = [(len(owners), heads, owners.shape[1]) for owners in layout.block_owners]
+        self.sizes = [heads * owners.numel() for owners in layout.block_owners]
+        rows = torch.arange(heads * len(layout.token_slots), device=layout.token_slots.device)
+        self.rows = torch.cat([block.transpose(1, 2).flatten() for block in layout.to_blocks(rows.view(-1, heads))])
+        slots = torch.arange(len(self.rows), device=rows.device)
+        self.slots = layout.from_blocks([block.transpose(1, 2) for block in self._split(slots)]).flatten()
+        used = [(owners != PADDING)[:, None].expand(-1, heads, -1).flatten() for owners in layout.block_owners]
+        self.used = torch.cat(used)[:, None]
+
+    def to_blocks(self, packed: torch.Tensor) -> list[torch.Tensor]:
+        """[tokens, heads, width] to one [passes, heads, length, width] for each block. Padding must be masked."""
+        return self._split(_Gather.apply(packed.flatten(0, 1), self.rows, self.slots, None))
+
+    def from_blocks(self, blocks: list[torch.Tensor]) -> torch.Tensor:
+        flat = [block.flatten(0, 2) for block in blocks]
+        rows = _Gather.apply(torch.cat(flat) if len(flat) > 1 else flat[0], self.slots, self.rows, self.used)
+        return rows.unflatten(0, (-1, self.shapes[0][1]))
+
+    def _split(self, rows: torch.Tensor) -> list[torch.Tensor]:
+        parts = rows.split(self.sizes) if len(self.sizes) > 1 else [rows]
+        return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
+
+
+class _Gather(torch.autograd.Function):
+    """`index_select` with a known inverse, so that its gradient is a gather too, and not a slow scattered sum."""
+
+    @staticmethod
+    def forward(
+        context: Any, rows: torch.Tensor, index: torch.Tensor, inverse: torch.Tensor, used: torch.Tensor | None
+    ) -> torch.Tensor:
+        context.inverse, context.used = inverse, used
+        return rows.index_select(0, index)
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple:
+        gradient = gradient.index_select(0, context.inverse)
+        return gradient if context.used is None else gradient.mul_(context.used.to(gradient.dtype)), None, None, None
+
+
 def packed_attention(
     module: nn.Module,
     query: torch.Tensor,
@@ -122,20 +170,21 @@ def packed_attention(
             module, query, key, value, attention_mask, dropout=dropout, scaling=scaling, **kwargs
         )
     device, dtype = query.device.type, value.dtype
-    packed = [states[0].transpose(0, 1).to(dtype) for states in (query, key, value)]
+    packed = [states.squeeze(0).transpose(0, 1).to(dtype) for states in (query, key, value)]
     if layout.cache is not None:
         packed = layout.cache.update(next(layout.layer_numbers), packed, layout.read_slots)
-    blocks = [layout.to_blocks(states) for states in packed]
+    heads = layout.by_head(query.shape[1])
+    blocks = [heads.to_blocks(states) for states in packed]
     # With dropout, the fused kernel is slow on a CPU, and fails without gradients on MPS. On a CPU's short passes it
     # also gains nothing from half precision.
     unfused = (dropout and device != "cuda") or (device == "cpu" and dtype != torch.float32)
     attend: Any = _attend_unfused if unfused else nn.functional.scaled_dot_product_attention
     with torch.autocast(device, enabled=False), sdpa_kernel(_ANY_SHAPE) if device == "cuda" else nullcontext():
         outputs = [
-            attend(*(states.transpose(1, 2) for states in block), mask, dropout, scale=scaling).transpose(1, 2)
+            attend(*block, mask, dropout, scale=scaling)
             for *block, mask in zip(*blocks, layout.masks(kwargs.get("sliding_window"), dtype), strict=True)
         ]
-    attended = layout.from_blocks(outputs)
+    attended = heads.from_blocks(outputs)
     return (attended.index_select(0, layout.read_slots) if layout.markers_only else attended)[None], None
 
 

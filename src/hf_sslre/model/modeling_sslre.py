@@ -87,6 +87,7 @@ class SSLREForRelationExtraction(SelfContainedModel):
         use_cheap_dropout(encoder)
         if encoder.config.model_type in BERT_FAMILIES:
             narrow_to_markers(encoder.encoder.layer[-1].attention)
+            encoder.embeddings.LayerNorm.register_forward_hook(_in_autocast_dtype)
         width, size = encoder.get_input_embeddings().weight.shape[1], config.text_config.hidden_size
         # Head, tail, and for inline markers the head's end and the tail's end.
         self.marker_roles = nn.Embedding(4, width)
@@ -334,6 +335,15 @@ class SSLREForRelationExtraction(SelfContainedModel):
             outputs.append(self.encoder(**inputs, output_hidden_states=bool(layers)))
         states = layout.from_blocks([output[0] for output in outputs]).index_select(0, layout.read_slots)
         return states, [layout.from_blocks([output.hidden_states[layer] for output in outputs]) for layer in layers]
+
+
+def _in_autocast_dtype(module: nn.Module, args: tuple, states: torch.Tensor) -> torch.Tensor:
+    """On a CPU the residual stream then stays in half precision, and no layer casts it.
+
+    Not in training, where LayerNorm would sum its weights' gradients in half precision too.
+    """
+    is_cast = states.device.type == "cpu" and torch.is_autocast_enabled("cpu") and not torch.is_grad_enabled()
+    return states.to(torch.get_autocast_dtype("cpu")) if is_cast else states
 
 
 def _encoder_options(config: PreTrainedConfig) -> dict[str, Any]:

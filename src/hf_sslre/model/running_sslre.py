@@ -130,7 +130,8 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 def packing_options(device: torch.device, half_precision: bool) -> dict[str, Any]:
     """On a GPU, kernel launches cost more than padding. Half-precision kernels are fastest on few, aligned shapes."""
-    return {"pad_to_multiple_of": 64 if half_precision else 1, "block_cost": 4096 if device.type == "cpu" else 2**20}
+    multiple, block_cost = (32, 4096) if device.type == "cpu" else (64, 2**20)
+    return {"pad_to_multiple_of": multiple if half_precision else 1, "block_cost": block_cost}
 
 
 def tokens_in_a_batch(device: torch.device) -> int:
