@@ -13,21 +13,30 @@ plugins:
             filters: ["!^_"]
             docstring_options: { warnings: false }
 nav:
-  - Quick start: index.md
-  - Your data: data.md
-  - Distant supervision: distant-supervision.md
-  - Training: training.md
-  - Checkpoints: checkpoints.md
-  - Several processes: several-processes.md
-  - Auditing labels: audit.md
-  - Checking a sample: review.md
-  - Using a model: using-a-model.md
-  - The Hub: hub.md
-  - Scores: scores.md
-  - The method: method.md
-  - Results: results.md
-  - Performance: performance.md
-  - The anomaly study: anomaly-study.md
-  - Reproducing: reproducing.md
-  - API reference: api.md
-  - Architecture: architecture.md
+  - Install: index.md
+  - Tutorial: tutorial.md
+  - How-to:
+      - Which labels do you have?: which-labels.md
+      - Make labels: labelling.md
+      - Align a knowledge base: distant-supervision.md
+      - Audit and clean: audit.md
+      - Check a sample: review.md
+      - Train: training.md
+      - Resume: checkpoints.md
+      - Use several processes: several-processes.md
+      - Use a model: using-a-model.md
+      - Serve: serving.md
+      - Share on the Hub: hub.md
+      - Reproduce the results: reproducing.md
+  - Concepts:
+      - The method: method.md
+      - Results: results.md
+      - Performance: performance.md
+      - Noise as anomaly: anomaly-study.md
+      - Architecture: architecture.md
+  - Reference:
+      - Rows and formats: data.md
+      - Settings: settings.md
+      - Stored files: files.md
+      - Scores: scores.md
+      - Python API: api.md
