@@ -9,11 +9,13 @@ from scipy.special import log_softmax
 
 from hf_sslre.errors import SSLREError
 from hf_sslre.selection import label_model
+from hf_sslre.selection.co_training import co_train, sentence_trust
 from hf_sslre.selection.entries import Entries
 from hf_sslre.selection.evidence import Evidence
 from hf_sslre.selection.sources import EvidenceSource, ModelOutputs, Pairs
 from hf_sslre.selection.sources.lexical import share_labelled_by_pair, unstated_shares
 from hf_sslre.selection.sources.network import Neighbours, TrainedModel
+from hf_sslre.selection.sources.spans import Spans
 from hf_sslre.selection.verdicts import Rule, verdicts
 from hf_sslre.selection.votes import Votes
 
@@ -41,35 +43,24 @@ class Judge:
         Args:
             fine_tuned: The logits of a model that was fine-tuned on the checked rows; for those, out of fold.
         """
-        entries, votes, classes = self.entries, self.votes, len(self.entries.labels)
-        candidates = self._candidates(outputs.logits)
-        shares, checked = votes.shares(candidates), self.entries.marks(candidates, checked=True)
+        entries, candidates = self.entries, self._candidates(outputs.logits)
         given, first = self._unchecked_labels(candidates)
         pairs = Pairs(entries.rows_at(entries.first_of_mention), entries.labels, entries.negative_id, first, candidates)
         sources = [self.neighbours, *self.sources]
         scores = {source.name: _scores_of(source, pairs, outputs) for source in sources}
+        learned = {source.name: scores[source.name] for source in sources if getattr(source, "fits_labels", False)}
 
         # Sources that learn from the labels find the noise that they cannot learn.
-        learned = [source.name for source in sources if getattr(source, "fits_labels", False)]
-        known = [np.nan_to_num(scores[name]) for name in learned]
-        log_voted, pooled = label_model.pool_sources(
-            candidates, known, shares, classes, [self.fixed_weights.get(name) for name in learned]
-        )
-        weights = dict(zip(learned, pooled.tolist(), strict=True))
-        confusion = label_model.anchor_confusion(candidates, log_voted, given, classes)
-        log_prior, log_likelihood = label_model.fit_votes(candidates, log_voted, votes, confusion)
-        if weights.get(TrainedModel.name):
-            trained = scores[TrainedModel.name]
-            log_prior, log_likelihood = label_model.with_trained_model(trained, given, log_prior, log_likelihood)
+        log_prior, log_likelihood, weights = self._from_learned(pairs, given, learned)
         log_posterior = log_softmax(log_prior + log_likelihood, axis=1)
 
         # Independent sources find systematic noise too.
         related, independent = candidates != entries.negative_id, []
+        decoys = related & (self.votes.shares(candidates) == 0)
         for name in [name for name in scores if name not in learned]:
             scores[name] = _against_negative(scores[name], related)
-            targets, decoys = given & related, (shares == 0) & related
             fit = label_model.fit_two_groups(
-                candidates, scores[name], targets, decoys, classes, self.fixed_weights.get(name)
+                candidates, scores[name], given & related, decoys, len(pairs.labels), self.fixed_weights.get(name)
             )
             independent.append(fit._replace(weight=1.0))
             weights[name] = fit.weight
@@ -86,12 +77,38 @@ class Judge:
         # Checked rows say how far to trust all of that.
         if fine_tuned is not None:
             scores["checked"] = np.take_along_axis(log_softmax(fine_tuned, axis=1), candidates, 1).clip(-_SCORE_LIMIT)
+            checked, fixed = entries.marks(candidates, checked=True), self.fixed_weights.get("checked")
             log_posterior, weights["checked"] = label_model.fit_checked(
-                candidates, log_posterior, scores["checked"], votes, checked, classes, self.fixed_weights.get("checked")
+                candidates, log_posterior, scores["checked"], self.votes, checked, len(pairs.labels), fixed
             )
         state = {"candidates": candidates, "first_posterior": log_posterior, "nearest": self.neighbours.nearest}
-        state |= {f"scores/{name}": values.astype(np.float16) for name, values in scores.items()}
-        return verdicts(entries, votes, log_posterior, state, weights, outputs.embeddings, self.rule)
+        state |= {f"scores/{name}": values.astype(np.float16) for name, values in (learned | scores).items()}
+        return verdicts(entries, self.votes, log_posterior, state, weights, outputs.embeddings, self.rule)
+
+    def _from_learned(
+        self, pairs: Pairs, given: np.ndarray, scores: dict[str, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
+        """log P(true label | evidence), log P(votes | true label) and the weights. Co-training joins `scores`."""
+        candidates, classes = pairs.candidates, len(pairs.labels)
+        known = {name: np.nan_to_num(values) for name, values in scores.items()}
+        fixed = [self.fixed_weights.get(name) for name in known]
+        log_voted, pooled = label_model.pool_sources(
+            candidates, list(known.values()), self.votes.shares(candidates), classes, fixed
+        )
+        weights = dict(zip(known, pooled.tolist(), strict=True))
+        confusion = label_model.anchor_confusion(candidates, log_voted, given, classes)
+        spans = next((source for source in self.sources if isinstance(source, Spans)), None)
+        if spans and (trust := min(self.fixed_weights.get("co-training", sentence_trust(pairs, spans)), 1)):
+            by_views, own_confusion = co_train(pairs, spans, known.get("words", np.zeros(candidates.shape)))
+            log_voted = log_softmax(log_voted + np.float32(trust) * (by_views - log_voted), axis=1)
+            confusion += trust * (own_confusion - confusion)
+            weights = {name: weight * (1 - trust) for name, weight in weights.items()} | {"co-training": trust}
+            scores["co-training"] = by_views.clip(-_SCORE_LIMIT)
+        log_prior, log_likelihood = label_model.fit_votes(candidates, log_voted, self.votes, confusion)
+        if weights.get(TrainedModel.name):
+            trained = scores[TrainedModel.name]
+            log_prior, log_likelihood = label_model.with_trained_model(trained, given, log_prior, log_likelihood)
+        return log_prior, log_likelihood, weights
 
     def again(self, outputs: ModelOutputs, earlier: Evidence) -> Evidence:
         """Average the first verdict with the student, the model that was trained on the last one.

@@ -1,7 +1,8 @@
 """The warm-up and the selection. Training and the audit both come this way."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from hf_sslre.selection.sources import EvidenceSource
 from hf_sslre.selection.sources.entailment import Entailment
 from hf_sslre.selection.sources.lexical import Names, Types, Words
 from hf_sslre.selection.sources.network import Classifier, Neighbours
+from hf_sslre.selection.sources.spans import Spans, span_vectors
 from hf_sslre.selection.verdicts import Rule
 from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
 from hf_sslre.training.batches import PairedBatches
@@ -53,6 +55,8 @@ class Selector:
     ) -> None:
         self.model, self.entries, self.args = model, entries, args
         built_in: list[EvidenceSource] = [Classifier(), Names(), *([Words()] if args.read_wording else [])]
+        if args.selection == "evidence":
+            built_in.append(Spans(self._span_vectors))
         if any("type" in row[side] for row in entries.rows for side in "ht"):
             built_in.append(Types())
         if schema is not None:
@@ -60,7 +64,7 @@ class Selector:
         elif args.selection == "entailment":
             raise SSLREError("selection by entailment needs descriptions")
         sources, weights = [*built_in, *sources], args.fixed_weights()
-        names = ["neighbours", "wording", "checked", *(source.name for source in sources)]
+        names = ["neighbours", "wording", "co-training", "checked", *(source.name for source in sources)]
         if len({*names, "student"}) <= len(names):
             raise SSLREError(f"each evidence source needs a name of its own, but there are {', '.join(names)}")
         if unknown := weights.keys() - set(names):
@@ -69,6 +73,7 @@ class Selector:
         neighbours = Neighbours(args.neighbours, args.device)
         self.judge = Judge(entries, neighbours, sources, Rule(args.selection, args.quota_quantile, args.seed), weights)
         self.evidence: Any = None
+        self._pretrained: dict[str, Any] = {}
 
     def first_selection(self, run: dict[str, Any], resumed: Checkpoint | None) -> None:
         """Warm the model up and judge the labels. The model is left as the next stage should find it."""
@@ -81,11 +86,12 @@ class Selector:
             return
         if not resumed:
             broadcast_result(lambda: remove_folder(folder.parent))
-        pretrained = _copied_weights(model) if args.restart else None
+        self._pretrained = _copied_weights(model)
         self.warm_up(Split.certain(self.entries.before_checks()), run, resumed)
         self.select()
-        if pretrained:
-            model.load_state_dict(pretrained)
+        if args.restart:
+            model.load_state_dict(self._pretrained)
+        self._pretrained = {}
         if args.save_strategy != "no":
             write_checkpoint(folder, run, self.evidence.arrays(), lambda to: save_model(model, str(to / _WEIGHTS)))
 
@@ -124,22 +130,33 @@ class Selector:
         is_useful = len(sentences) >= _LEAST_CHECKED and len(checked) < len(entries.distinct)
         if not is_useful or self.args.selection != "evidence" or self.judge.fixed_weights.get("checked") == 0:
             return None
-        weights = _copied_weights(self.model)
 
         def logits_after(trained: np.ndarray, scored: np.ndarray) -> np.ndarray:
             args = _warm_up_arguments(self.args.copy(warmup_loss="cross_entropy", save_strategy=SaveStrategy.NO))
             args.per_device_train_batch_size = max(args.per_device_train_batch_size // 2, 1)
             batches = self._batches(Split.certain(entries.given), trained, args)
             args.num_train_epochs = epochs_for(len(batches), _WARM_UP_STEPS, 1, _MOST_CHECKED_EPOCHS)
-            self._train("Checked rows", batches, {}, None)
-            logits = self._outputs(scored).logits
-            self.model.load_state_dict(weights)
-            return logits
+            with self._restoring_weights():
+                self._train("Checked rows", batches, {}, None)
+                return self._outputs(scored).logits
 
         logits = logits_after(checked, entries.first_of_mention)
         for held_out in (sentence % _CHECKED_FOLDS == fold for fold in range(_CHECKED_FOLDS)):
             logits[entries.mention[checked[held_out]]] = logits_after(checked[~held_out], checked[held_out])
         return logits
+
+    def _span_vectors(self, pairs: np.ndarray) -> np.ndarray:
+        """By the model as it was before the warm-up."""
+        entries, precision = self.entries, {"bf16": self.args.bf16, "fp16": self.args.fp16}
+        with self._restoring_weights():
+            self.model.load_state_dict(self._pretrained, strict=False)
+            return span_vectors(self.model, entries.passages, entries.first_of_mention[pairs], **precision)
+
+    @contextmanager
+    def _restoring_weights(self) -> Iterator[None]:
+        weights = _copied_weights(self.model)
+        yield
+        self.model.load_state_dict(weights)
 
     def _batches(self, split: Split, among: np.ndarray, args: SSLRETrainingArguments) -> PairedBatches:
         targets = np.full(len(self.entries), LEFT_OUT)

@@ -14,7 +14,7 @@ from hf_sslre.model.running_sslre import Outputs
 
 ModelOutputs = Outputs
 
-_FOLDS = 4
+FOLDS = 4
 _MOST_FITTED_ROWS = 50_000
 _SCORED_AT_ONCE = 100_000
 
@@ -44,7 +44,7 @@ class Pairs:
     @cached_property
     def folds(self) -> np.ndarray:
         """Split by the two entities, so that a pair cannot vouch for itself from another sentence or a near copy."""
-        return np.array([zlib.crc32(ascii(sorted(pair_key(row))).casefold().encode()) % _FOLDS for row in self.rows])
+        return np.array([zlib.crc32(ascii(sorted(pair_key(row))).casefold().encode()) % FOLDS for row in self.rows])
 
 
 class EvidenceSource(Protocol):
