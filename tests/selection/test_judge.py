@@ -267,3 +267,11 @@ def test_a_rare_relation_is_not_flagged_for_coming_with_a_common_one():
     rows = [row | {"relation": ["a", "b"]} if index % 20 == 1 else row for index, row in enumerate(rows_for(true))]
     evidence = judge(rows, Words(), fixed_weights={"wording": 0.5}).first(outputs_for(true, 8))
     assert evidence.flagged[evidence.given == 2].mean() < 0.05
+
+
+def test_a_source_that_fails_on_one_label_does_not_condemn_it():
+    true = np.arange(2000) % 4
+    source = sees(true, 4)
+    source.scores[:, 2] = np.random.default_rng(3).normal(size=2000) - (true == 2)
+    source.scores[:, 0] = 0
+    assert judge(rows_for(true), source).first(outputs_for(true)).flagged[true == 2].mean() < 0.03

@@ -51,13 +51,22 @@ class Judge:
         learned = {source.name: scores[source.name] for source in sources if getattr(source, "fits_labels", False)}
 
         # Sources that learn from the labels find the noise that they cannot learn.
-        log_prior, log_likelihood, weights = self._from_learned(pairs, given, learned)
-        log_posterior = log_softmax(log_prior + log_likelihood, axis=1)
+        log_prior, log_posterior, weights = self._from_learned(pairs, given, learned)
+
+        # Where the labels follow the sentence, the pair's own views find noise that can be learned too.
+        spans = next((source for source in sources if isinstance(source, Spans)), None)
+        if spans and (trust := min(self.fixed_weights.get("co-training", sentence_trust(pairs, spans)), 1)):
+            by_views, by_all = co_train(pairs, spans, scores.get("words"), self.votes)
+            # Negative labels stay: a sentence may deny what its pair suggests.
+            share = np.float32(trust) * (first != entries.negative_id)[:, None]
+            log_prior, log_posterior = _mixed(log_prior, by_views, share), _mixed(log_posterior, by_all, share)
+            weights = {name: weight * (1 - trust) for name, weight in weights.items()} | {"co-training": trust}
+            scores["co-training"] = by_views.clip(-_SCORE_LIMIT)
 
         # Independent sources find systematic noise too.
         related, independent = candidates != entries.negative_id, []
         decoys = related & (self.votes.shares(candidates) == 0)
-        for name in [name for name in scores if name not in learned]:
+        for name in [source.name for source in sources if source.name not in learned]:
             scores[name] = _against_negative(scores[name], related)
             fit = label_model.fit_two_groups(
                 candidates, scores[name], given & related, decoys, len(pairs.labels), self.fixed_weights.get(name)
@@ -82,13 +91,13 @@ class Judge:
                 candidates, log_posterior, scores["checked"], self.votes, checked, len(pairs.labels), fixed
             )
         state = {"candidates": candidates, "first_posterior": log_posterior, "nearest": self.neighbours.nearest}
-        state |= {f"scores/{name}": values.astype(np.float16) for name, values in (learned | scores).items()}
+        state |= {f"scores/{name}": values.astype(np.float16) for name, values in scores.items()}
         return verdicts(entries, self.votes, log_posterior, state, weights, outputs.embeddings, self.rule)
 
     def _from_learned(
         self, pairs: Pairs, given: np.ndarray, scores: dict[str, np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
-        """log P(true label | evidence), log P(votes | true label) and the weights. Co-training joins `scores`."""
+        """log P(true label | evidence), the same given the votes too, and each source's weight."""
         candidates, classes = pairs.candidates, len(pairs.labels)
         known = {name: np.nan_to_num(values) for name, values in scores.items()}
         fixed = [self.fixed_weights.get(name) for name in known]
@@ -97,18 +106,11 @@ class Judge:
         )
         weights = dict(zip(known, pooled.tolist(), strict=True))
         confusion = label_model.anchor_confusion(candidates, log_voted, given, classes)
-        spans = next((source for source in self.sources if isinstance(source, Spans)), None)
-        if spans and (trust := min(self.fixed_weights.get("co-training", sentence_trust(pairs, spans)), 1)):
-            by_views, own_confusion = co_train(pairs, spans, known.get("words", np.zeros(candidates.shape)))
-            log_voted = log_softmax(log_voted + np.float32(trust) * (by_views - log_voted), axis=1)
-            confusion += trust * (own_confusion - confusion)
-            weights = {name: weight * (1 - trust) for name, weight in weights.items()} | {"co-training": trust}
-            scores["co-training"] = by_views.clip(-_SCORE_LIMIT)
         log_prior, log_likelihood = label_model.fit_votes(candidates, log_voted, self.votes, confusion)
         if weights.get(TrainedModel.name):
             trained = scores[TrainedModel.name]
             log_prior, log_likelihood = label_model.with_trained_model(trained, given, log_prior, log_likelihood)
-        return log_prior, log_likelihood, weights
+        return log_prior, log_softmax(log_prior + log_likelihood, axis=1), weights
 
     def again(self, outputs: ModelOutputs, earlier: Evidence) -> Evidence:
         """Average the first verdict with the student, the model that was trained on the last one.
@@ -158,6 +160,10 @@ def _scores_of(source: EvidenceSource, pairs: Pairs, outputs: ModelOutputs) -> n
             f"the source {source.name!r} gave scores of shape {scores.shape}, not [pairs, labels]: {shape}"
         )
     return np.take_along_axis(scores, pairs.candidates, 1).clip(-_SCORE_LIMIT, _SCORE_LIMIT).astype(np.float16)
+
+
+def _mixed(log_one: np.ndarray, log_other: np.ndarray, share: np.ndarray) -> np.ndarray:
+    return np.log((1 - share) * np.exp(log_one) + share * np.exp(log_other) + 1e-30)
 
 
 def _against_negative(scores: np.ndarray, related: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, logit, logsumexp, softmax
+from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
 from hf_sslre.selection.sources import Pairs
@@ -28,8 +29,8 @@ _LEAST_GAIN = 3.0
 _ANCHOR_SHARE = 0.4
 _PRIOR_ANCHORS = 50.0
 _NOISE_RANGE = (0.01, 0.9)
-# Evidence counts in full from this agreement with the labels, or from this spread of its log ratios.
-_FULL_KAPPA, _FULL_SEPARATION = 0.3, 0.5
+# Evidence counts in full from this agreement with the labels, this ROC-AUC, or this spread of its log ratios.
+_FULL_KAPPA, _FULL_AUC, _FULL_SEPARATION = 0.3, 0.6, 0.5
 # A label that scores below this quantile of the decoys is rejected. A source also misses right labels, so only a
 # part of the rejected are taken to be wrong.
 _LOW_QUANTILE, _REJECTED_THAT_ARE_WRONG = 0.3, 0.5
@@ -222,9 +223,13 @@ def fit_two_groups(
     if not usable.any():
         return IndependentEvidence(np.zeros(len(scores)), np.zeros(scores.shape, np.float32), 0.0)
     cells, is_target, label = (values[usable[label]] for values in (cells, is_target, label))
-    values, thresholds = scores.ravel()[cells].astype(np.float64), np.zeros(classes)
+    values, thresholds, auc = scores.ravel()[cells].astype(np.float64), np.zeros(classes), np.zeros(classes)
     for one in np.flatnonzero(usable):
         thresholds[one] = np.quantile(values[~is_target & (label == one)], _LOW_QUANTILE)
+        auc[one] = roc_auc_score(is_target[label == one], values[label == one])
+    # A source may fail on one label, as when its description does not suit the sentences. That label's scores
+    # are then left out, and its noise is taken to be like the others'.
+    works = ((_shrunk(auc, np.minimum(*sizes), _PRIOR_ANCHORS / 5) - 0.5) / (_FULL_AUC - 0.5)).clip(0, 1).astype("f4")
     low = [
         np.bincount(label[side], values[side] <= thresholds[label[side]], classes) for side in (is_target, ~is_target)
     ]
@@ -242,9 +247,10 @@ def fit_two_groups(
     start = {"weight": np.array(0.5), "offset": np.zeros(()), "offset_by_label": np.zeros(classes)}
     best = _minimised(loss, start, [(weight or 0.0, weight)])
     weight, offsets = best["weight"].item(), (best["offset"] + best["offset_by_label"]).float().numpy()
-    log_ratio = np.where(known, weight * scores.astype(np.float32) + offsets[candidates], 0)
+    log_ratio = np.where(known, weight * scores.astype(np.float32) + offsets[candidates], 0) * works[candidates]
     # A source that cannot tell given labels from decoys rejects them all, and has shown nothing.
     informed = np.clip(weight * values.std() / _FULL_SEPARATION, 0, 1) ** 2
+    rejected = works * rejected + (1 - works) * np.average(rejected, weights=works * sizes[0] + 1e-9) * works.max()
     return IndependentEvidence(informed * rejected[given], log_ratio, weight)
 
 

@@ -63,6 +63,8 @@ function rowNodes(row) {
 const REASONS = new Map([
   ["neighbours", "similar rows favour another label"],
   ["classifier", "the classifier favours another label"],
+  ["spans", "similar entities and words between them favour another label"],
+  ["co-training", "the label fits the sentence, but the pair itself favours another"],
   ["model", "the trained model favours another label"],
   ["student", "a model trained on the corrected labels favours another"],
   ["checked", "the checked rows favour another label"],

@@ -36,7 +36,9 @@ def span_vectors(model: Any, passages: Passages, pairs: np.ndarray, **precision:
         spans, text = passages.spans[pairs[own]], of_pair[own] - start
         between = np.column_stack([spans[:, :, 1].min(axis=1), spans[:, :, 0].max(axis=1)])
         sentence = np.column_stack([np.ones_like(text), np.diff(starts)[text] - 1])
-        first, end = (np.dstack([*spans.transpose(1, 0, 2), between, sentence]) + starts[text, None, None]).swapaxes(0, 1)
+        first, end = (np.dstack([*spans.transpose(1, 0, 2), between, sentence]) + starts[text, None, None]).swapaxes(
+            0, 1
+        )
         sums = torch.nn.functional.pad(states.double().cumsum(0), (0, 0, 1, 0)).numpy()
         vectors[own] = (sums[np.maximum(end, first)] - sums[first]) / np.maximum(end - first, 1)[..., None]
     return all_reduce(vectors)
