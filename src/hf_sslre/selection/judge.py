@@ -118,10 +118,8 @@ class Judge:
         The student has also memorised the wrong labels that were kept, so it only says which labels are wrong, and the
         first verdict how many.
         """
-        if self.rule.name != "evidence" and "candidates" in earlier.state:
+        if self.rule.name != "evidence":
             return self.first(outputs)
-        if "candidates" not in earlier.state:  # A checkpoint of an earlier format keeps its split.
-            return earlier
         candidates, first = earlier.state["candidates"], earlier.state["first_posterior"]
         student = np.take_along_axis(log_softmax(outputs.logits, axis=1), candidates, 1).clip(-_SCORE_LIMIT)
         log_posterior = label_model.with_noise_rates((first + student) / 2, first, *self._unchecked_labels(candidates))

@@ -125,7 +125,7 @@ class SSLRETrainingArguments(TrainingArguments):
     warmup_loss: str = _setting("The loss of the warm-up.", choices=["cross_entropy", "contrastive"])
     neighbours: int = _setting("K for the neighbour vote. The default is the root of the number of rows, at most 100.")
     quota_quantile: float = _setting("The quantile of the classes' agreeing rows that becomes the quota.", 0.8)
-    reselect: bool = _setting("Select again before each epoch.")
+    reselect: bool = _setting("Select again before the second and third epochs.")
     restart: bool = _setting("After selection, start again from the weights before the warm-up.")
     read_wording: bool = _setting("Use the words near the pair as evidence.", True)
     source_weights: str = _setting("Weights in place of the estimated ones, such as names=0,entailment=1.")

@@ -34,6 +34,8 @@ from hf_sslre.training.stage import StageTrainer
 logger = logging.getLogger(__name__)
 
 _WARM_UP_STEPS = 120
+# After more epochs the student has memorised the labels, and ranks them no better.
+_RESELECTIONS = 2
 _LEAST_CHECKED, _CHECKED_FOLDS, _MOST_CHECKED_EPOCHS = 10, 3, 10
 _WEIGHTS = "model.safetensors"
 
@@ -118,6 +120,10 @@ class Selector:
                 (evidence.target == UNLABELLED).sum(),
             )
         return evidence
+
+    def selects_before(self, epoch: int) -> bool:
+        """A checkpoint of an earlier format has no posterior to build on, and keeps its split."""
+        return self.args.reselect and epoch <= _RESELECTIONS and "candidates" in self.evidence.state
 
     def split(self) -> Split:
         return Split.from_evidence(self.entries, self.evidence)

@@ -138,7 +138,7 @@ class SSLRETrainer(StageTrainer):
         if self.selector:
             self.selector.first_selection(run, resumed)
 
-        # Stage 2: semi-supervised training. `_select_again` runs before each later epoch.
+        # Stage 2: semi-supervised training. `_select_again` runs before each epoch.
         batches = PairedBatches(self.entries.passages, self.split(), config, self.args)
         resumed = resumed if resumed and "steps" in resumed.arrays else None
         self._selected_epoch = int(resumed.arrays["judged_epoch"][0]) if resumed else 0
@@ -207,7 +207,7 @@ class SSLRETrainer(StageTrainer):
         return None
 
     def _select_again(self, epoch: int) -> None:
-        if self.selector and self.args.reselect and epoch > self._selected_epoch:
+        if self.selector and self.selector.selects_before(epoch) and epoch > self._selected_epoch:
             self.selector.select()
             self.batches.split, self._selected_epoch = self.split(), epoch
             set_decision_rule(
