@@ -27,6 +27,7 @@ from hf_sslre.selection.judge import Judge
 from hf_sslre.selection.neighbours import nearest
 from hf_sslre.selection.sources import network
 from hf_sslre.selection.sources.lexical import Names, Words
+from hf_sslre.selection.sources.spans import Spans
 
 
 def resident() -> str:
@@ -61,9 +62,14 @@ def neighbours(options: argparse.Namespace) -> None:
             sampled.extend(zip(rows[:4], found[:4].copy(), strict=False))
             yield rows, similarities, found
 
+    spread = random.standard_normal((128, 4 * 384), np.float32) / 10
+
+    def span_vectors(pairs: np.ndarray) -> np.ndarray:
+        return (vectors[pairs] @ spread).reshape(len(pairs), 4, -1)
+
     start = time.perf_counter()
     with patch.object(network, "nearest", sampling):
-        judge = Judge(entries, network.Neighbours(100), [network.Classifier(), Names(), Words()])
+        judge = Judge(entries, network.Neighbours(100), [network.Classifier(), Names(), Words(), Spans(span_vectors)])
         evidence = judge.first(Outputs(logits, vectors))
     print(f"{time.perf_counter() - start:.0f} s; flags right for {(evidence.flagged == (given != true)).mean():.3f}")
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
