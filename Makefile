@@ -1,13 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := .venv/oldest/bin/python
+CORE_TESTS := tests/model tests/data tests/metrics tests/selection tests/cli tests/test_registration.py \
+	$(foreach name,onnx pipeline predictor triples graphs,tests/inference/test_$(name).py) \
+	$(foreach name,trainer faults formats hub,tests/training/test_$(name).py)
 
-.PHONY: demo test lint docs test-gpu benchmark
+.PHONY: demo test test-oldest lint docs test-gpu benchmark
 
 demo: .venv/installed
 	$(BIN)/hf-sslre demo --output demo-output --overwrite
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+# The core tests, and the rehearsal of the GPU command, on the oldest versions that pyproject.toml allows.
+test-oldest: .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable ".[onnx]"
+	$(BIN)/uv pip install --quiet --python $(OLDEST) peft pytest pytest-xdist hypothesis
+	OMP_NUM_THREADS=1 $(OLDEST) -m pytest -n auto --maxprocesses 4 --dist loadfile $(CORE_TESTS)
+	$(OLDEST) -m benchmarks.gpu --rehearse
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

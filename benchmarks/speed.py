@@ -26,7 +26,7 @@ from hf_sslre.model.running_sslre import has_fast_bf16
 from hf_sslre.training.setup import CPU_ENCODER
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-WORKS = ["train", "later", "predict", "whole", "onnx"]
+WORKS = ["train", "later", "predict", "pipeline", "whole", "onnx"]
 PREDICTION_TRIES = 3
 
 
@@ -124,12 +124,12 @@ class Comparison:
         trainer = self.trainer(self.rows)
         trainer.save_model()
         predictor = Predictor(self.scratch)
-        pipeline = transformers.pipeline("relation-extraction", model=self.scratch)
         ways: dict[str, Callable[[list[Row]], Any]] = {
             "`Predictor`": lambda rows: list(predictor.predict(rows)),
-            "pipeline": pipeline,
             "`Trainer.predict`": trainer.predict,
         }
+        if "pipeline" in self.options.works:
+            ways["pipeline"] = transformers.pipeline("relation-extraction", model=self.scratch)
         if "onnx" in self.options.works and DEVICE.type == "cpu":
             export_onnx(self.scratch, Path(self.scratch, "int8"), "int8")
             int8 = Predictor(Path(self.scratch, "int8"))

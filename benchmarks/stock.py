@@ -18,7 +18,7 @@ MARKERS = ["[unused0]", "[unused1]", "[unused2]", "[unused3]"]
 @dataclass(frozen=True)
 class Recipe:
     """`tuned` sorts by length, freezes the word embeddings, fuses the optimiser and uses bf16 where that is fast.
-    Without it this is OpenNRE's recipe: fp32, padded to 128."""
+    In prediction its weights are bf16 too. Without `tuned` this is OpenNRE's recipe: fp32, padded to 128."""
 
     tuned: bool
     attention: str = "eager"
@@ -59,7 +59,7 @@ class Stock(nn.Module):
 
     @torch.inference_mode()
     def predict(self, rows: Sequence[Row]) -> torch.Tensor:
-        self.eval()
+        self.eval().to(torch.bfloat16 if self.bf16 else torch.float32)
         scores = torch.zeros(len(rows), len(self.labels), device=self.device)
         for places, inputs in self._batches(self.tokenised(rows)):
             scores[places] = self(**inputs).float().softmax(1)

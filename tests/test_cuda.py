@@ -1,4 +1,6 @@
-"""Skipped without a GPU. `make test-gpu` runs these alone."""
+"""Skipped without a GPU. `make test-gpu` runs these alone, and SSLRE_TEST_DEVICE=cpu rehearses them."""
+
+import os
 
 import numpy as np
 import pytest
@@ -9,7 +11,9 @@ from hf_sslre import SSLREForRelationExtraction, SSLREProcessor, SSLRETrainer
 from hf_sslre.inference.predictor import Predictor
 from hf_sslre.selection.neighbours import nearest, unit_length
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+DEVICE = os.environ.get("SSLRE_TEST_DEVICE", "cuda")
+ON_CPU = DEVICE == "cpu"
+pytestmark = pytest.mark.skipif(not ON_CPU and not torch.cuda.is_available(), reason="no CUDA device")
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
@@ -17,7 +21,7 @@ def test_outputs_and_gradients_match_the_cpu(family, tmp_path):
     folder = tiny.save_encoder(tmp_path, family)
     model = SSLREForRelationExtraction.from_encoder(folder, ["a", "b"])
     results = []
-    for device in ("cpu", "cuda"):
+    for device in ("cpu", DEVICE):
         model.to(device).zero_grad()
         logits = model(**SSLREProcessor.from_pretrained(folder)(tiny.make_rows(20) * 2).to(device)).logits
         logits.square().sum().backward()
@@ -30,35 +34,36 @@ def test_outputs_and_gradients_match_the_cpu(family, tmp_path):
     [
         {},
         {"bf16": False, "fp16": True},
-        {"activation_checkpointing": True},
+        {"gradient_checkpointing": True},
         {"gradient_accumulation_steps": 2, "per_device_train_batch_size": 8},
         {"labelled_views": 2, "freeze_word_embeddings": False},
     ],
     ids=str,
 )
 def test_training_learns_and_a_step_never_waits_for_the_device(settings, tiny_encoder, sample_rows, tmp_path):
-    args = tiny.quick_arguments(tmp_path, **{"use_cpu": False, "bf16": None} | settings)
+    args = tiny.quick_arguments(tmp_path, **{"use_cpu": ON_CPU, "bf16": None} | settings)
     trainer = SSLRETrainer(tiny_encoder, args, train_dataset=sample_rows)
     trainer.train()
     assert trainer.evaluate(tiny.make_rows(100, seed=1))["eval_micro_f1"] > 0.9
     steps = iter(trainer.get_train_dataloader())
     model = trainer.accelerator.prepare(trainer.model)  # Training leaves it without mixed precision.
-    torch.cuda.set_sync_debug_mode("error")
+    on_wait = (lambda _: None) if ON_CPU else torch.cuda.set_sync_debug_mode
+    on_wait("error")
     try:
         trainer.training_step(model, trainer.get_batch_samples(steps, 1, args.device)[0][0])
     finally:
-        torch.cuda.set_sync_debug_mode("default")
+        on_wait("default")
 
 
 def test_a_stopped_run_resumes_and_its_model_predicts_alike_on_the_cpu(tiny_encoder, sample_rows, tmp_path):
-    args = tiny.quick_arguments(tmp_path, use_cpu=False, save_strategy="steps", save_steps=20, save_total_limit=0)
+    args = tiny.quick_arguments(tmp_path, use_cpu=ON_CPU, save_strategy="steps", save_steps=20, save_total_limit=0)
     SSLRETrainer(tiny_encoder, args, train_dataset=sample_rows).train()
     trainer = SSLRETrainer(tiny_encoder, args, train_dataset=sample_rows)
     trainer.train(resume_from_checkpoint=tmp_path / "checkpoint-20")
     trainer.save_model()
     rows = tiny.make_rows(100, seed=1)
     on_cpu, on_gpu = (
-        [row["prediction"] for row in Predictor(tmp_path, device=device).predict(rows)] for device in ("cpu", "cuda")
+        [row["prediction"] for row in Predictor(tmp_path, device=device).predict(rows)] for device in ("cpu", DEVICE)
     )
     assert on_cpu == on_gpu
     assert np.mean([label == row["gold"] for label, row in zip(on_gpu, rows, strict=True)]) > 0.9
@@ -66,5 +71,5 @@ def test_a_stopped_run_resumes_and_its_model_predicts_alike_on_the_cpu(tiny_enco
 
 def test_neighbour_search_is_exact():
     vectors = unit_length(np.random.default_rng(0).normal(size=(500, 16)))
-    _, _, found = next(nearest(vectors, 5, torch.device("cuda")))
+    _, _, found = next(nearest(vectors, 5, torch.device(DEVICE)))
     assert (found == np.argsort(-vectors @ vectors.T, axis=1)[:, 1:6]).mean() > 0.99

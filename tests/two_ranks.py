@@ -28,7 +28,7 @@ STEP_CASES = {
     **{family: (8, 7, 3, {"freeze_word_embeddings": False}) for family in tiny.FAMILIES[1:]},
     "accumulation and activation checkpointing": (
         *(8, 15, 15),
-        {"gradient_accumulation_steps": 2, "activation_checkpointing": True},
+        {"gradient_accumulation_steps": 2, "gradient_checkpointing": True},
     ),
 }
 

@@ -12,10 +12,11 @@ from torch.nn import functional
 from benchmarks.tasks import Run
 from hf_sslre.data.rows import Row
 from hf_sslre.model.attention_sslre import Layout
+from hf_sslre.model.batching_sslre import batches_by_tokens
 from hf_sslre.model.configuration_sslre import PACKED_FAMILIES, first_position
 from hf_sslre.model.packing_sslre import pack
 from hf_sslre.model.processing_sslre import moved
-from hf_sslre.model.running_sslre import batches_by_tokens, packing_options, tokens_in_a_batch
+from hf_sslre.model.running_sslre import packing_options, tokens_in_a_batch
 from hf_sslre.selection.evidence import Split
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.trainer import SSLRETrainer

@@ -1,24 +1,33 @@
 """Work shared among the processes of `torchrun` or `accelerate launch`. With one process, these do nothing."""
 
+from __future__ import annotations
+
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-import torch
-import torch.distributed as dist
+from wrapt import lazy_import
 
 from hf_sslre.errors import SSLREError
+from hf_sslre.model.batching_sslre import Outputs
 from hf_sslre.model.packing_sslre import Passages
-from hf_sslre.model.running_sslre import Outputs, run_model
+
+if TYPE_CHECKING:
+    import torch
+    import torch.distributed as dist
+else:  # An export runs without PyTorch, which takes seconds to import.
+    torch, dist = lazy_import("torch"), lazy_import("torch.distributed")
 
 T = TypeVar("T")
 
 
 def rank_and_size() -> tuple[int, int]:
     """This process's rank, and the number of processes."""
-    return (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)
+    has_group = "torch" in sys.modules and dist.is_available() and dist.is_initialized()
+    return (dist.get_rank(), dist.get_world_size()) if has_group else (0, 1)
 
 
 @contextmanager
@@ -92,6 +101,8 @@ def gather_results(work: Callable[[], T]) -> list[T]:
 
 def gather_outputs(model: Any, passages: Passages, pairs: np.ndarray | None = None, **options: Any) -> Outputs:
     """`run_model`, with the batches shared among the processes. Every process gets all rows."""
+    from hf_sslre.model.running_sslre import run_model
+
     return Outputs(*map(all_reduce, run_model(model, passages, pairs, share=rank_and_size(), **options)))
 
 
@@ -113,7 +124,11 @@ def broadcast_weights(model: torch.nn.Module) -> None:
 def all_gather_rows(own: torch.Tensor, places: torch.Tensor, size: int) -> torch.Tensor:
     """Every process's rows in one tensor, with gradients. `places` says where this process's rows belong."""
     whole = own.new_zeros(size, *own.shape[1:]).index_copy(0, places, own)
-    return whole if rank_and_size()[1] == 1 else _AllReduce.apply(whole)
+    if (processes := rank_and_size()[1]) == 1:
+        return whole
+    dist.all_reduce(total := whole.detach().clone())
+    # Every process computes the same loss from the sum, so adding up their gradients needs no exchange.
+    return total + (whole - whole.detach()) * processes
 
 
 class _Failure(NamedTuple):
@@ -140,16 +155,3 @@ def _results(outcomes: list[Any]) -> list[Any]:
         if isinstance(outcome, _Failure):
             raise outcome.error
     return outcomes
-
-
-class _AllReduce(torch.autograd.Function):
-    @staticmethod
-    def forward(context: object, values: torch.Tensor) -> torch.Tensor:
-        values = values.clone()
-        dist.all_reduce(values)
-        return values
-
-    @staticmethod
-    def backward(context: object, gradient: torch.Tensor) -> torch.Tensor:
-        # Every process computes the same loss from the sum, so adding up their gradients needs no exchange.
-        return gradient * rank_and_size()[1]

@@ -1,15 +1,16 @@
-"""Find and load a model by its folder or its name on the Hub, or say in one line why not."""
+"""Find and load a model by its folder or its name on the Hub, or say in one line why not.
 
+Transformers is imported only where it is used, since an export runs without it.
+"""
+
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from transformers.utils.logging import set_tqdm_hook
-
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
-from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.errors_sslre import naming_damaged_files
 
 
@@ -21,10 +22,21 @@ def stored_config(name: StrPath, advice: str, **hub_options: Any) -> dict[str, A
     if not path.is_dir() and (len(path.parts) > 2 or path.is_absolute() or str(name).startswith(".")):
         raise SSLREError(f"there is no folder {name}: {advice}")
     with _advising(name, advice):
-        stored, _ = SSLREConfig.get_config_dict(name, **hub_options)
+        file = model_file(name, "config.json", **hub_options)
+        stored = file and json.loads(file.read_bytes())
     if not stored:
         raise SSLREError(f"{name} has no config.json: {advice}")
     return stored
+
+
+def model_file(name: StrPath, file: str, subfolder: str = "", **hub_options: Any) -> Path | None:
+    """One file of a folder, or of a model on the Hub; None if it has none."""
+    if Path(name).is_dir():
+        return path if (path := Path(name, subfolder, file)).is_file() else None
+    from transformers.utils import cached_file
+
+    found = cached_file(name, file, subfolder=subfolder, **hub_options, _raise_exceptions_for_missing_entries=False)
+    return found and Path(found)
 
 
 def load_pretrained(auto_class: Any, name: StrPath, advice: str, **options: Any) -> tuple[Any, Any]:
@@ -44,6 +56,8 @@ def load_pretrained(auto_class: Any, name: StrPath, advice: str, **options: Any)
 @contextmanager
 def without_transformers_bars() -> Iterator[None]:
     """Hide the bars of loading and saving. Transformers' own switch would also hide those of downloads."""
+    from transformers.utils.logging import set_tqdm_hook
+
     before = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
         yield

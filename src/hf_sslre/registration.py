@@ -14,6 +14,7 @@ from hf_sslre.errors import SSLREError
 _CONFIG = lazy_import("hf_sslre.model.configuration_sslre", "SSLREConfig")
 _MODEL = lazy_import("hf_sslre.model.modeling_sslre", "SSLREForRelationExtraction")
 _PROCESSOR = lazy_import("hf_sslre.model.processing_sslre", "SSLREProcessor")
+_PIPELINE = lazy_import("hf_sslre.inference.pipeline", "RelationExtractionPipeline")
 
 
 class _NoDefaultModel:
@@ -39,7 +40,7 @@ def _register_processor(module: ModuleType) -> None:
 @when_imported("transformers.pipelines")
 def _register_pipeline(module: ModuleType) -> None:
     module.PIPELINE_REGISTRY.supported_tasks["relation-extraction"] = {
-        "impl": "hf_sslre.inference.pipeline.RelationExtractionPipeline",
+        "impl": _PIPELINE,
         "pt": (module.AutoModel,),
         "default": _NoDefaultModel(),
         "type": "text",

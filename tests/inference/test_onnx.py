@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ ROWS = [
     *tiny.make_rows(30),
     tiny.make_row(LONG, "ada", "ben"),
     tiny.make_row("x y", "x", "y"),
+    tiny.make_row("ada [SEP] ben", "ada", "ben"),
     *(tiny.make_row(CROWDED, head, tail) for head in tiny.NAMES[:9] for tail in tiny.NAMES[7:]),
 ]
 
@@ -86,6 +89,19 @@ def test_the_commands_and_the_pipeline_take_an_export(int8_model, tmp_path, caps
     assert '"founded"' in capsys.readouterr().out
     extractor = pipeline("relation-extraction", model=Predictor(int8_model).model)
     assert extractor("ada founded ben .", head="ada", tail="ben")[0]["label"] == "founded"
+
+
+def test_an_export_predicts_and_evaluates_without_importing_pytorch(int8_model, tmp_path):
+    write_rows(tiny.make_rows(5), rows := tmp_path / "rows.jsonl")
+    program = f"""
+import sys
+from hf_sslre.cli.main import main
+assert [main([command, {int8_model!r}, {str(rows)!r}]) for command in ("predict", "evaluate")] == [0, 0]
+print(sorted({{"torch", "transformers", "sklearn"}} & set(sys.modules)))
+"""
+    lines = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert lines.count('"prediction"') == 5
+    assert lines.splitlines()[-1] == "[]"
 
 
 def test_a_large_model_keeps_its_weights_in_a_second_file(tiny_model, tmp_path, monkeypatch):

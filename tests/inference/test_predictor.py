@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_sslre import Predictor, SSLREError
-from hf_sslre.model import running_sslre as chunking
+from hf_sslre.model import batching_sslre as chunking
 
 
 @pytest.fixture(scope="module")

@@ -113,7 +113,7 @@ def test_bf16_gives_nearly_the_outputs_and_gradients_of_fp32(encoders, family, m
         with torch.autocast("cpu", torch.bfloat16, enabled=half):
             logits = model(**processor(ROWS, pad_to_multiple_of=64 if half else 1)).logits
         logits.square().sum().backward()
-        gradients = [values.grad.flatten() for values in model.encoder.parameters()]
+        gradients = [values.grad.flatten() for values in model.encoder.parameters() if values.requires_grad]
         results.append([logits.detach(), torch.cat(gradients)])
     for found, exact in zip(*results, strict=True):
         assert 0 < (found - exact).norm() < 0.03 * exact.norm()
@@ -143,12 +143,12 @@ def test_a_pairs_score_does_not_depend_on_the_other_pairs(encoders):
 def test_activation_checkpointing_recomputes_each_view_at_its_own_rate(encoders, family):
     plain, processor = load(encoders[family])
     checkpointed = copy.deepcopy(plain)
-    checkpointed.activation_checkpointing_enable()
+    checkpointed.gradient_checkpointing_enable()
     for model in (plain, checkpointed):
         torch.manual_seed(0)
         strong = {**processor(ROWS[:2]), "dropout": 0.4}
         model.train()(**processor(ROWS), dropout=0.2, more_views=[strong]).logits.square().sum().backward()
-    assert checkpointed.encoder.is_activation_checkpointing
+    assert checkpointed.encoder.is_gradient_checkpointing
     for expected, found in zip(plain.encoder.parameters(), checkpointed.encoder.parameters(), strict=True):
         torch.testing.assert_close(found.grad, expected.grad)
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_sslre import SSLREProcessor
+from hf_sslre.model.batching_sslre import batches_by_tokens
 from hf_sslre.model.packing_sslre import PADDING, TEXT, pack
-from hf_sslre.model.running_sslre import batches_by_tokens
 
 ROWS = tiny.make_rows(30) * 2
 PASSAGES = SSLREProcessor(tiny.make_tokenizer()).tokenise(ROWS)

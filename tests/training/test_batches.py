@@ -37,8 +37,7 @@ def test_an_epoch_holds_each_labelled_row_once_and_keeps_sentences_whole(targets
 def test_batches_follow_from_the_seed_and_the_epoch():
     batches = PairedBatches(PASSAGES, Split.certain(np.zeros(60, np.int64)), CONFIG, tiny.quick_arguments("unused"))
     first = entries(batches, "labelled")
-    batches.skipped = 2
-    assert entries(batches, "labelled") == first[2:]
+    assert batches[2].labelled.entries.tolist() == first[2]
     assert entries(batches, "labelled") == first
     batches.set_epoch(1)
     assert entries(batches, "labelled") != first

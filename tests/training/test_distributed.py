@@ -87,7 +87,7 @@ def test_activation_checkpointing_keeps_the_gradients_under_both_dropout_rates(t
 
     stored, recomputed, other_rate = (
         gradients(),
-        gradients(activation_checkpointing=True),
+        gradients(gradient_checkpointing=True),
         gradients(strong_dropout=0.1),
     )
     for name, values in stored.items():

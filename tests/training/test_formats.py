@@ -12,7 +12,7 @@ from transformers import AutoModel, TrainerCallback
 from hf_sslre import Predictor, SSLREForRelationExtraction, SSLRETrainer, SSLRETrainingArguments
 from hf_sslre.cli.main import main
 from hf_sslre.data.reading import read_rows
-from hf_sslre.model.configuration_sslre import FORMAT_VERSION
+from hf_sslre.model.settings_sslre import FORMAT_VERSION
 from hf_sslre.training import selecting
 from hf_sslre.training.checkpoints import MANIFEST
 

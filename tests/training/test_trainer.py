@@ -72,7 +72,7 @@ def test_the_saved_model_scores_alike_and_holds_the_evidence_but_no_text(full_ru
         {"method": "paper"},
         {"method": "supervised"},
         {"selection": "random", "mixup": False, "curriculum": False, "pseudo_head": False},
-        {"bf16": True, "activation_checkpointing": True},
+        {"bf16": True, "gradient_checkpointing": True},
         {"dataloader_num_workers": 1, "label_smoothing_factor": 0.1},
     ],
     ids=str,

@@ -11,7 +11,7 @@ from hf_sslre.data.aligning.corpus import Sentence
 from hf_sslre.data.rows import MAX_TEXT_CHARACTERS, Row
 from hf_sslre.errors import SSLREError
 from hf_sslre.inference.entities import EntityFinder, Mention
-from hf_sslre.model.running_sslre import chunks
+from hf_sslre.model.batching_sslre import chunks
 from hf_sslre.model.spans_sslre import Span, closest_pair
 
 logger = logging.getLogger(__name__)

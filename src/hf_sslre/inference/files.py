@@ -1,4 +1,7 @@
-"""From a file to predictions, scores or triples: what `hf-sslre predict`, `evaluate` and `extract` do."""
+"""From a file to predictions, scores or triples: what `hf-sslre predict`, `evaluate` and `extract` do.
+
+Extraction is imported only where it is used: it needs PyTorch, and an export predicts without that.
+"""
 
 import json
 import os
@@ -9,8 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from accelerate import PartialState
-
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row
 from hf_sslre.data.writing import open_output, write_rows
@@ -18,8 +19,6 @@ from hf_sslre.distributed import broadcast_result, rank_and_size
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath, claim_file
 from hf_sslre.inference.predictor import Predictor, UnlabelledRowError
-from hf_sslre.inference.triple_files import triple_writer
-from hf_sslre.inference.triples import evaluate_triples, extract_triples
 from hf_sslre.launch import is_first
 from hf_sslre.metrics.tables import format_scores, format_table
 
@@ -30,7 +29,10 @@ def launched_predictor(model: StrPath, **options: Any) -> Iterator[Predictor]:
     predictor = Predictor(model, progress=is_first(), shared=True, **options)
     with ExitStack() as stack:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            stack.callback(PartialState(cpu=predictor.model.device.type == "cpu").destroy_process_group)
+            from accelerate import PartialState
+
+            on_cpu = bool(predictor.export) or predictor.model.device.type == "cpu"
+            stack.callback(PartialState(cpu=on_cpu).destroy_process_group)
         yield predictor
 
 
@@ -46,6 +48,9 @@ def predict_file(
 def extract_file(
     predictor: Predictor, file: StrPath, output: StrPath | None, overwrite: bool, as_csv: bool, **options: Any
 ) -> None:
+    from hf_sslre.inference.triple_files import triple_writer
+    from hf_sslre.inference.triples import extract_triples
+
     write = broadcast_result(lambda: triple_writer(output, overwrite, as_csv))
     _write_once(extract_triples(predictor, Path(file), **options), write)
 
@@ -82,6 +87,8 @@ def evaluate_end_to_end(
     as_json: bool,
     **options: Any,
 ) -> None:
+    from hf_sslre.inference.triples import evaluate_triples
+
     _claim([output], overwrite)
     with _naming(file):
         scores = evaluate_triples(predictor, _rows(file, reading), **options)

@@ -22,10 +22,11 @@ from transformers.utils import CONFIG_NAME
 from hf_sslre.errors import SSLREError, import_extra
 from hf_sslre.files import StrPath, atomic_files, claim_folder
 from hf_sslre.inference.int8 import quantise
-from hf_sslre.inference.onnx_model import ONNX_FILE, SPAN_HEAD_FILE, WEIGHTS_FILE, OnnxModel, padded_blocks
+from hf_sslre.inference.onnx_runtime import ONNX_FILE, SPAN_HEAD_FILE, WEIGHTS_FILE, Export, padded_blocks
 from hf_sslre.inference.predictor import Predictor, load_model
 from hf_sslre.model.attention_sslre import Layout, TextCache
 from hf_sslre.model.configuration_sslre import PACKED_FAMILIES, first_position
+from hf_sslre.model.packing_sslre import pack_arrays
 from hf_sslre.model.saving_sslre import holds_our_model
 
 logger = logging.getLogger(__name__)
@@ -61,7 +62,7 @@ def export_onnx(model: StrPath, output: StrPath, precision: str = "fp32", overwr
         import_extra(module, "onnx")
     if any(Path(output).glob("model*.safetensors")):
         raise SSLREError(f"{output} holds a PyTorch model: export into a folder of its own")
-    if isinstance(source := load_model(model), OnnxModel):
+    if isinstance(source := load_model(model), Export):
         raise SSLREError(f"{model} is already an export: name the folder that `hf-sslre train` wrote")
     predictor, rows, ours = (
         Predictor(source.float().merge_and_unload(), precision="fp32"),
@@ -76,15 +77,15 @@ def export_onnx(model: StrPath, output: StrPath, precision: str = "fp32", overwr
         if precision == "int8":
             quantise(source, predictor.processor(rows))
         # Fewer rows than the check uses, so that it finds any size that the export took for a constant.
-        ((_, example),) = padded_blocks(**predictor.processor(rows[-3:], block_cost=None))
+        few = pack_arrays(predictor.processor.tokenise(rows[-3:]), np.arange(3), source.config.markers, block_cost=None)
+        ((_, example),) = padded_blocks(**few)
         write_graph(source, example, draft / ONNX_FILE)
         source.config.onnx_precision = precision
-        exported = Predictor(OnnxModel(draft / ONNX_FILE, source.config, source.tokenizer))
-        difference = float(np.abs(exported.probabilities(rows) - expected).max())
-        if np.isnan(difference) or (precision == "fp32" and difference > _FP32_TOLERANCE):
-            raise SSLREError(f"the exported model's scores differ by {difference:.2g}, so it was not saved")
         predictor.processor.save_pretrained(draft)
         source.config.save_pretrained(draft)
+        difference = float(np.abs(Predictor(draft).probabilities(rows) - expected).max())
+        if np.isnan(difference) or (precision == "fp32" and difference > _FP32_TOLERANCE):
+            raise SSLREError(f"the exported model's scores differ by {difference:.2g}, so it was not saved")
     logger.info("Wrote %s. On %d trial pairs its scores are within %.1g of PyTorch's.", folder, len(rows), difference)
     return folder
 
@@ -152,18 +153,12 @@ class _BlockLayout(Layout):
 
 
 def _attention(module: nn.Module, *states: torch.Tensor, scaling: float, layout: Layout, **kwargs: Any) -> tuple:
-    """ONNX Runtime's own attention operator."""
+    """In plain operators, which on short passes are faster than ONNX Runtime's own attention."""
     heads, width = int(states[0].shape[1]), int(states[0].shape[3])
-    blocks = [state.transpose(1, 2).reshape(*layout.block_owners[0].shape, heads * width) for state in states[:3]]
+    query, key, value = (one.transpose(1, 2).reshape(*layout.block_owners[0].shape, heads, width) for one in states[:3])
     (mask,) = layout.masks(kwargs.get("sliding_window"), torch.float32)
-    attended = torch.onnx.ops.symbolic(
-        "com.microsoft::MultiHeadAttention",
-        (*blocks, None, None, mask),
-        {"num_heads": heads, "scale": scaling},
-        dtype=torch.float32,
-        shape=blocks[0].shape,
-        version=1,
-    )
+    weights = (query.transpose(1, 2) @ key.permute(0, 2, 3, 1) * scaling + mask).softmax(-1)
+    attended = (weights @ value.transpose(1, 2)).transpose(1, 2)
     return attended.reshape(1, -1, heads, width), None
 
 

@@ -1,26 +1,30 @@
-"""`Predictor`: a trained model, for many rows at a time."""
+"""`Predictor`: a trained model, for many rows at a time.
+
+PyTorch and Transformers are imported only where they are used, since an export runs without them.
+"""
 
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from transformers.utils import cached_file
 
 from hf_sslre.data.rows import Row, checked_rows, labels_of
 from hf_sslre.distributed import all_reduce, broadcast_items, rank_and_size
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
-from hf_sslre.inference.onnx_model import ONNX_FILE, SPAN_HEAD_FILE, WEIGHTS_FILE, OnnxModel
+from hf_sslre.inference.onnx_runtime import Export
 from hf_sslre.lookup import stored_config, without_transformers_bars
 from hf_sslre.metrics.scoring import score_logits
-from hf_sslre.model.configuration_sslre import SSLREConfig
+from hf_sslre.model.batching_sslre import chunks
 from hf_sslre.model.decisions_sslre import check_threshold, decide, found_relations, probabilities
-from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
-from hf_sslre.model.processing_sslre import SSLREProcessor, load_tokenizer, report_windows
-from hf_sslre.model.running_sslre import chunks, run_model
+from hf_sslre.model.packing_sslre import report_windows, tokenise
+from hf_sslre.model.settings_sslre import check_format_version, check_model_type
+
+if TYPE_CHECKING:
+    import torch
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +56,7 @@ class Predictor:
         self,
         model: Any,
         *,
-        device: str | int | torch.device | None = None,
+        device: "str | int | torch.device | None" = None,
         precision: str = "auto",
         batch_tokens: int | None = None,
         progress: bool = False,
@@ -68,16 +72,31 @@ class Predictor:
         if isinstance(model, str | os.PathLike):
             model = load_model(model, token=token, revision=revision, subfolder=subfolder)
             device = "auto" if device is None else device
-        if isinstance(model, OnnxModel):
-            if precision not in ("auto", model.config.onnx_precision) or str(device) not in ("None", "auto", "cpu"):
-                raise SSLREError(f"this is an export, which runs on the CPU and in {model.config.onnx_precision} only")
+        self.export: Export | None = model if isinstance(model, Export) else getattr(model, "export", None)
+        self.config, self._tokenizer = model.config, model.tokenizer
+        if self.export:
+            exported = self.export.config.onnx_precision
+            if precision not in ("auto", exported) or str(device) not in ("None", "auto", "cpu"):
+                raise SSLREError(f"this is an export, which runs on the CPU and in {exported} only")
             precision = "fp32"  # That is, no autocast around it.
-        elif device is not None:
-            model = model.to(_checked_device(device))
-        self.model, self.config = model, model.config
-        self.processor = SSLREProcessor.for_model(model)
+        else:
+            self.model = model if device is None else model.to(_checked_device(device))
+            self._tokenizer = self.processor.tokenizer
         self.progress, self.shared = progress, shared
         self.running: dict[str, Any] = {**_PRECISIONS[precision], "max_tokens": batch_tokens}
+
+    @cached_property
+    def model(self) -> Any:
+        """The PyTorch model, or an export behind its interface."""
+        from hf_sslre.inference.onnx_model import OnnxModel
+
+        return OnnxModel(self.export)  # type: ignore[arg-type]
+
+    @cached_property
+    def processor(self) -> Any:
+        from hf_sslre.model.processing_sslre import SSLREProcessor
+
+        return SSLREProcessor.for_model(self.model)
 
     def predict(self, rows: Iterable[Row], threshold: float | None = None) -> Iterator[Row]:
         """Stream each row, in order, plus `prediction`, its `score`, and all `relations` that hold, best first.
@@ -106,12 +125,22 @@ class Predictor:
 
     def logits(self, rows: Sequence[Row], title: str | None = None) -> np.ndarray:
         """The raw outputs for rows that are already checked. `title` is for the progress bar."""
-        part = rank_and_size() if self.shared else (0, 1)
-        passages = self.processor.tokenise(rows)
-        if part[0] == 0:
-            report_windows(rows, passages, self.processor)
-        outputs = run_model(self.model, passages, share=part, progress=title if self.progress else None, **self.running)
-        return all_reduce(outputs.logits) if self.shared else outputs.logits
+        share = rank_and_size() if self.shared else (0, 1)
+        logits = self.own_logits(rows, share, progress=title if self.progress else None)
+        return all_reduce(logits) if self.shared else logits
+
+    def own_logits(
+        self, rows: Sequence[Row], share: tuple[int, int] = (0, 1), cache: Any = None, **options: Any
+    ) -> np.ndarray:
+        """What this process computes of `logits`. The options are those of `run_model`."""
+        passages = tokenise(rows, self._tokenizer, self.config.max_text_length, self.config.entity_types)
+        if share[0] == 0:
+            report_windows(rows, passages, self._tokenizer, self.config.max_text_length)
+        if self.export:
+            return self.export.run(passages, self.running["max_tokens"], share, **options).logits
+        from hf_sslre.model.running_sslre import run_model
+
+        return run_model(self.model, passages, share=share, cache=cache, **self.running, **options).logits
 
     def _predictions(self, rows: Iterable[Row], threshold: float | None) -> Iterator[Row]:
         labels, replaced = self.config.labels, set[str]()
@@ -145,20 +174,22 @@ def load_model(name: StrPath, **hub: Any) -> Any:
     advice = "name the folder that `hf-sslre train` or `hf-sslre export` wrote, or such a model on the Hub"
     stored = stored_config(name, advice, **hub)
     try:
-        config = SSLREConfig.from_dict(stored)
+        check_model_type(stored.get("model_type"))
+        check_format_version(stored.get("format_version", 1), "model")
     except SSLREError as error:
         raise SSLREError(f"{name}: {error}") from None
     if stored.get("onnx_precision"):
-        for optional in (WEIGHTS_FILE, SPAN_HEAD_FILE):  # They are downloaded beside the graph.
-            cached_file(name, optional, **hub, _raise_exceptions_for_missing_entries=False)
-        tokenizer = load_tokenizer(str(name), config.text_config, **hub)
-        return OnnxModel(cached_file(name, ONNX_FILE, **hub), config, tokenizer)
+        return Export(name, stored, **hub)
+    from hf_sslre.model.modeling_sslre import SSLREForRelationExtraction
+
     with without_transformers_bars():
         return SSLREForRelationExtraction.from_pretrained(str(name), **hub)
 
 
-def _checked_device(name: str | int | torch.device) -> torch.device:
+def _checked_device(name: "str | int | torch.device") -> "torch.device":
     """Not Accelerate's choice, which would fix the device of every later Trainer in this process."""
+    import torch
+
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     try:
         device = torch.device((accelerator or "cpu") if name == "auto" else name)

@@ -9,7 +9,8 @@ import numpy as np
 from hf_sslre.data import descriptions
 from hf_sslre.data.rows import match_labels
 from hf_sslre.errors import SSLREError
-from hf_sslre.model.configuration_sslre import SSLREConfig
+from hf_sslre.model.decisions_sslre import allowed_labels, type_limits
+from hf_sslre.model.settings_sslre import Settings
 
 
 class Constraints:
@@ -20,9 +21,9 @@ class Constraints:
         found_types: The types that the entity finder gives, case-folded.
     """
 
-    def __init__(self, config: SSLREConfig, schema: Any, found_types: Collection[str]) -> None:
+    def __init__(self, config: Settings, schema: Any, found_types: Collection[str]) -> None:
         self.symmetric, self._config = set(config.symmetric_labels or ()), config
-        limits: list[tuple[str, Any]] = list((config.type_limits or {}).items())
+        self._limits = limits = type_limits(config)
         relations = {} if schema is None else descriptions.load_schema(schema)
         matched = match_labels(relations, config.labels, config.negative_label)
         if relations and not set(matched.values()) & (set(config.labels) - {config.negative_label}):
@@ -31,21 +32,14 @@ class Constraints:
             if (label := matched[name]) in config.label2id and label != config.negative_label:
                 self.symmetric |= {label} if relation.symmetric else set()
                 limits.append((label, [(h, t) for h in relation.head or [""] for t in relation.tail or [""]]))
-        self._limits = [(label, {(h.casefold(), t.casefold()) for h, t in pairs}) for label, pairs in limits]
         self._known = {name.casefold() for name in config.entity_types or ()}
-        self._known |= {name for _, pairs in self._limits for pair in pairs for name in pair}
+        self._known |= {name.casefold() for _, pairs in limits for pair in pairs for name in pair}
         self._found_types = found_types
         self.allowed = cache(self._allowed)
 
     def _allowed(self, head: str | None, tail: str | None) -> np.ndarray:
         """For each label, whether entities of these case-folded types can have it."""
-        allowed = np.ones(self._config.num_labels, bool)
-        for label, pairs in self._limits:
-            orders = [(head, tail), (tail, head)] if label in self.symmetric else [(head, tail)]
-            allowed[self._config.label2id[label]] &= any(
-                all(map(self._fits, given, wanted)) for given in orders for wanted in pairs
-            )
-        return allowed
+        return allowed_labels(self._config, (head, tail), self._limits, self.symmetric, self._fits)
 
     def _fits(self, given: str | None, wanted: str) -> bool:
         # An unknown type may be the finder's own name for the wanted one, as PER is for "person".

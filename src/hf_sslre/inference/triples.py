@@ -23,8 +23,6 @@ from hf_sslre.inference.schema import Constraints
 from hf_sslre.metrics.sentence import precision_recall_f1, relation_scores
 from hf_sslre.model.attention_sslre import TextCache
 from hf_sslre.model.decisions_sslre import IMPOSSIBLE, check_threshold, discounted, found_relations, probabilities
-from hf_sslre.model.processing_sslre import report_windows
-from hf_sslre.model.running_sslre import run_model
 
 logger = logging.getLogger(__name__)
 
@@ -174,11 +172,8 @@ class _Extractor:
                     pairs.append((pair, allowed, scored[-1].findings))
         if not pairs:
             return scored
-        rows = [pair.row for pair, _, _ in pairs]
-        passages = predictor.processor.tokenise(rows)
-        report_windows(rows, passages, predictor.processor)
-        logits = run_model(predictor.model, passages, cache=cache, **predictor.running).logits
-        possible = np.array([allowed for _, allowed, _ in pairs]) & (logits > IMPOSSIBLE)
+        logits = predictor.own_logits([pair.row for pair, _, _ in pairs], cache=cache, type_limits=False)
+        possible = np.array([allowed for _, allowed, _ in pairs])
         scores = probabilities(np.where(possible, logits, IMPOSSIBLE), config)
         scores = discounted(scores, np.array([pair.head.score * pair.tail.score for pair, _, _ in pairs]), config)
         labels = config.labels

@@ -11,8 +11,8 @@ from hf_sslre.data.rows import Row, labels_of, match_labels, mention_key, pair_k
 from hf_sslre.errors import SSLREError
 from hf_sslre.metrics.bags import rank_bags
 from hf_sslre.metrics.sentence import score_merged, score_sentences
-from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.decisions_sslre import decide, probabilities
+from hf_sslre.model.settings_sslre import Settings
 
 
 def score_rows(
@@ -57,7 +57,7 @@ def score_rows(
 
 
 def score_logits(
-    rows: Iterable[Row], logits: np.ndarray, config: SSLREConfig, threshold: float | None = None, **options: Any
+    rows: Iterable[Row], logits: np.ndarray, config: Settings, threshold: float | None = None, **options: Any
 ) -> dict[str, Any]:
     """`score_rows` on what the model decides, with the threshold used. `options` go to `score_rows`.
 
@@ -71,20 +71,20 @@ def score_logits(
         fitted = np.isin(digests, np.frombuffer(bytes.fromhex(config.calibration["sentences"]), ">u4"))
         for fold, rule in enumerate(rules):
             held_out, fold_config = fitted & (digests % len(rules) == fold), copy.copy(config)
-            fold_config.update(rule)
+            vars(fold_config).update(rule)
             scores[held_out] = probabilities(logits[held_out], fold_config)
             decided[held_out] = decide(scores[held_out], fold_config, threshold)
     predictions, used = [labels[index] for index in decided], config.threshold if threshold is None else threshold
     return score_rows(rows, predictions, scores, labels, config.negative_label, **options) | {"threshold": used}
 
 
-def score_labelled(rows: Sequence[Row], logits: np.ndarray, config: SSLREConfig) -> dict[str, Any] | None:
+def score_labelled(rows: Sequence[Row], logits: np.ndarray, config: Settings) -> dict[str, Any] | None:
     """`score_logits` on the rows that have a label; None if none has."""
     labelled = [index for index, row in enumerate(rows) if labels_of(row)]
     return score_logits([rows[index] for index in labelled], logits[labelled], config) if labelled else None
 
 
-def gold_ids(rows: Sequence[Row], config: SSLREConfig) -> tuple[np.ndarray, np.ndarray]:
+def gold_ids(rows: Sequence[Row], config: Settings) -> tuple[np.ndarray, np.ndarray]:
     """(row, label id) for each label of the rows that the model knows."""
     matched = match_labels({label for row in rows for label in labels_of(row)}, config.labels, config.negative_label)
     ids = {spelling: config.label2id[label] for spelling, label in matched.items() if label in config.label2id}

@@ -4,11 +4,9 @@ import copy
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
-from transformers.configuration_utils import SubConfigSpec
 
 from .errors_sslre import SSLREError
-
-FORMAT_VERSION = 3
+from .settings_sslre import FORMAT_VERSION, MODEL_TYPE, Settings, check_format_version, check_model_type
 
 # Encoders with BERT's layers, whose last one can run on the markers alone.
 BERT_FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert", "electra")
@@ -28,7 +26,7 @@ _REMOTE_CODE = {
 }
 
 
-class SSLREConfig(PreTrainedConfig):
+class SSLREConfig(Settings, PreTrainedConfig):
     """The configuration of `SSLREForRelationExtraction`. The labels are the usual `id2label` and `label2id`.
 
     Args:
@@ -57,29 +55,9 @@ class SSLREConfig(PreTrainedConfig):
         format_version: The layout of the saved folder.
     """
 
-    model_type = "sslre"
-    sub_configs_defaults = {"text_config": SubConfigSpec(config_class=AutoConfig, model_type="bert")}
+    model_type = MODEL_TYPE
+    sub_configs = {"text_config": AutoConfig}
     keys_to_ignore_at_inference = ["pseudo_logits", "embeddings"]
-
-    text_config: Any = None
-    encoder_name: str | None = None
-    negative_label: str | None = None
-    markers: str | None = None
-    marker_geometry: bool = False
-    entity_types: list[str] | None = None
-    type_limits: dict[str, list[list[str]]] | None = None
-    max_text_length: int = 256
-    projection_size: int = 128
-    score_temperature: float = 1.0
-    negative_bias: float = 0.0
-    threshold: float | None = None
-    calibration: dict[str, Any] | None = None
-    compatible_labels: list[list[str]] | None = None
-    symmetric_labels: list[str] | None = None
-    span_head: dict[str, Any] | None = None
-    entity_check: dict[str, Any] | None = None
-    adapters: dict[str, Any] | None = None
-    format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format_version(self.format_version, "model")
@@ -87,6 +65,8 @@ class SSLREConfig(PreTrainedConfig):
         if __name__.startswith("hf_sslre."):
             # Or `pipeline` would demand trust_remote_code, and prefer the saved code to the installed one.
             kwargs = {key: value for key, value in kwargs.items() if key not in _REMOTE_CODE}
+        if not isinstance(self.text_config, PreTrainedConfig):
+            self.text_config = AutoConfig.for_model(**{"model_type": "bert"} | copy.deepcopy(self.text_config or {}))
         super().__post_init__(**kwargs)
         self.markers = checked_markers(self.markers, self.text_config)
         self.marker_geometry = self.marker_geometry and self.markers == "floating"
@@ -95,14 +75,6 @@ class SSLREConfig(PreTrainedConfig):
         if self.negative_label is not None and self.negative_label not in self.label2id:
             raise SSLREError(f"the negative label {self.negative_label!r} is not among the labels {self.labels}")
 
-    @property
-    def labels(self) -> list[str]:
-        return [self.id2label[index] for index in range(len(self.id2label))]
-
-    @property
-    def negative_id(self) -> int | None:
-        return None if self.negative_label is None else self.label2id[self.negative_label]
-
     @classmethod
     def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
         check_model_type(config_dict.get("model_type"))
@@ -110,24 +82,6 @@ class SSLREConfig(PreTrainedConfig):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | copy.deepcopy(_REMOTE_CODE)
-
-
-def check_model_type(model_type: str | None) -> None:
-    """Transformers would only warn, and give the model random weights."""
-    if not model_type:
-        raise SSLREError("there is no model here: name the folder that `hf-sslre train` wrote")
-    if model_type != SSLREConfig.model_type:
-        raise SSLREError(
-            f"this is a {model_type} model, not a trained relation extractor: "
-            "train on it with `hf-sslre train --encoder NAME` or SSLREForRelationExtraction.from_encoder"
-        )
-
-
-def check_format_version(version: int, what: str) -> None:
-    if version > FORMAT_VERSION:
-        raise SSLREError(
-            f"this {what} has format version {version}, and hf_sslre reads up to {FORMAT_VERSION}: upgrade hf_sslre"
-        )
 
 
 def checked_markers(markers: str | None, encoder: PreTrainedConfig) -> str:

@@ -1,26 +1,51 @@
 """From logits to scores and labels, under the calibration saved in the model."""
 
+import operator
+from collections.abc import Callable, Collection
+from typing import Any
+
 import numpy as np
 
-from .configuration_sslre import SSLREConfig
 from .errors_sslre import SSLREError
 from .packing_sslre import type_numbers
+from .settings_sslre import Settings
 
 IMPOSSIBLE = -1e4  # The logit of a label that the entities' types rule out.
 
+Limits = list[tuple[str, Any]]  # A label, and the (head type, tail type) pairs that it allows.
 
-def allowed_labels(config: SSLREConfig) -> np.ndarray:
-    """[head's type id, tail's type id, label]: whether `type_limits` allows it. An unknown type allows all."""
-    ids, size = type_numbers(config.entity_types), len(config.entity_types or ()) + 1
-    allowed = np.ones((size, size, config.num_labels), bool)
-    for label, pairs in (config.type_limits or {}).items():
-        allowed[1:, 1:, config.label2id[label]] = False
-        for head, tail in pairs:
-            allowed[ids.get(head.casefold(), 0), ids.get(tail.casefold(), 0), config.label2id[label]] = True
+
+def type_limits(config: Settings) -> Limits:
+    return list((config.type_limits or {}).items())
+
+
+def allowed_labels(
+    config: Settings,
+    types: tuple[Any, Any],
+    limits: Limits,
+    symmetric: Collection[str],
+    fits: Callable[[Any, str], bool] = operator.eq,
+) -> np.ndarray:
+    """For each label, whether a head and a tail of these case-folded types meet all of its limits."""
+    allowed = np.ones(config.num_labels, bool)
+    for label, pairs in limits:
+        orders = [types, types[::-1]] if label in symmetric else [types]
+        allowed[config.label2id[label]] &= any(
+            all(map(fits, given, map(str.casefold, wanted))) for given in orders for wanted in pairs
+        )
     return allowed
 
 
-def probabilities(logits: np.ndarray, config: SSLREConfig) -> np.ndarray:
+def rule_out(logits: np.ndarray, type_ids: np.ndarray, config: Settings) -> None:
+    """Apply the model's `type_limits` to the pairs whose types it both knows."""
+    limits, symmetric = type_limits(config), config.symmetric_labels or ()
+    names = {number: name for name, number in type_numbers(config.entity_types).items()}
+    for head, tail in np.unique(type_ids[type_ids.all(axis=1)], axis=0) if limits else ():
+        allowed = allowed_labels(config, (names[head], names[tail]), limits, symmetric)
+        logits[np.ix_((type_ids == (head, tail)).all(axis=1), ~allowed)] = IMPOSSIBLE
+
+
+def probabilities(logits: np.ndarray, config: Settings) -> np.ndarray:
     scaled = logits / config.score_temperature
     if config.negative_id is not None:
         scaled[:, config.negative_id] += config.negative_bias
@@ -28,7 +53,7 @@ def probabilities(logits: np.ndarray, config: SSLREConfig) -> np.ndarray:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def discounted(scores: np.ndarray, entity_scores: np.ndarray, config: SSLREConfig) -> np.ndarray:
+def discounted(scores: np.ndarray, entity_scores: np.ndarray, config: Settings) -> np.ndarray:
     """A relation holds only if both spans are entities. The rest of the probability goes to the negative label."""
     scores = scores * entity_scores[:, None].astype(scores.dtype)
     if config.negative_id is not None:
@@ -36,7 +61,7 @@ def discounted(scores: np.ndarray, entity_scores: np.ndarray, config: SSLREConfi
     return scores
 
 
-def decide(scores: np.ndarray, config: SSLREConfig, threshold: float | None = None) -> np.ndarray:
+def decide(scores: np.ndarray, config: Settings, threshold: float | None = None) -> np.ndarray:
     """One label id a row: the best relation if it reaches the threshold (default: the model's), else the negative."""
     threshold = config.threshold if threshold is None else threshold
     if config.negative_id is None or threshold is None:
@@ -45,7 +70,7 @@ def decide(scores: np.ndarray, config: SSLREConfig, threshold: float | None = No
     return np.where(relations.max(axis=1) >= threshold, relations.argmax(axis=1), config.negative_id)
 
 
-def found_relations(scores: np.ndarray, config: SSLREConfig, threshold: float | None = None) -> dict[int, list[int]]:
+def found_relations(scores: np.ndarray, config: Settings, threshold: float | None = None) -> dict[int, list[int]]:
     """For each row in which any relation holds, their label ids, best first. None scores below `threshold`.
 
     Relations that hold together split the probability, and so do relations that the model confuses. A second one

@@ -9,11 +9,12 @@ import torch
 from torch import nn
 
 from .attention_sslre import TextCache
+from .batching_sslre import batches_by_tokens
 from .configuration_sslre import SSLREConfig
 from .dropout_sslre import drop
 from .packing_sslre import Passages, encode_texts, pack, special_ids
 from .processing_sslre import moved
-from .running_sslre import batches_by_tokens, evaluating, half_dtype, packing_options, tokens_in_a_batch
+from .running_sslre import evaluating, half_dtype, packing_options, tokens_in_a_batch
 from .spans_sslre import cuts_word, stripped
 
 _HIDDEN_SIZE = 128

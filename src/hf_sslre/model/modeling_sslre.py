@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from transformers import (
     MODEL_FOR_MASKED_LM_MAPPING,
     MODEL_MAPPING,
@@ -212,13 +213,13 @@ class SSLREForRelationExtraction(SelfContainedModel):
     def set_attn_implementation(self, *args: Any, **kwargs: Any) -> None:
         raise SSLREError("this model chooses its own attention: any other would let packed sentences see each other")
 
-    def activation_checkpointing_enable(
-        self, activation_checkpointing_kwargs: Mapping[str, Any] | None = None, **kwargs: Any
+    def _set_gradient_checkpointing(
+        self, enable: bool = True, gradient_checkpointing_func: Callable = checkpoint, **kwargs: Any
     ) -> None:
-        if not self.encoder.supports_gradient_checkpointing:
+        if enable and not self.encoder.supports_gradient_checkpointing:
             raise SSLREError(f"Transformers has no activation checkpointing for {self.encoder.config.model_type}")
         replay = {"use_reentrant": False, "context_fn": partial(replaying_rates, self.encoder)}
-        super().activation_checkpointing_enable({**(activation_checkpointing_kwargs or {}), **replay}, **kwargs)
+        super()._set_gradient_checkpointing(enable, partial(gradient_checkpointing_func, **replay), **kwargs)
 
     def forward(
         self,

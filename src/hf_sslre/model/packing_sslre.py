@@ -1,5 +1,6 @@
 """Tokenise rows, storing each sentence once, and pack pairs into the model's unpadded inputs."""
 
+import logging
 import re
 from array import array
 from bisect import bisect_left, bisect_right
@@ -9,10 +10,11 @@ from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from .errors_sslre import SSLREError
 from .spans_sslre import Span
+
+logger = logging.getLogger(__name__)
 
 # Attention is quadratic in the markers, so a crowded sentence is encoded once for each this many pairs.
 MAX_PAIRS_IN_A_PASS = 64
@@ -91,6 +93,18 @@ def tokenise(
             types.extend(0 if name is None else type_ids.get(str(name).casefold(), 0) for name in names)
     by_pair = np.asarray(passage), np.asarray(spans).reshape(-1, 2, 2), np.asarray(types).reshape(-1, 2)
     return Passages(np.asarray(tokens), np.asarray(starts), *by_pair)
+
+
+def report_windows(rows: Sequence[Mapping[str, Any]], passages: Passages, tokenizer: Any, limit: int) -> None:
+    # A window holds more than half of the limit, so only those texts need measuring.
+    long = np.flatnonzero(passages.length_of(np.arange(len(rows))) > limit // 2).tolist()
+    texts = [rows[index]["text"] for index in long]
+    encoded = encode_texts(list(set(texts)), tokenizer) if texts else {}
+    if count := sum(len(encoded[text][0]) > limit for text in texts):
+        logger.warning(
+            "For %d of %d pairs the text has over %d tokens, so the model read that many around the two entities.",
+            *(count, len(rows), limit),
+        )
 
 
 def special_ids(tokenizer: Any) -> tuple[int, int]:
@@ -191,7 +205,16 @@ class _Tokens(NamedTuple):
     passes: np.ndarray
 
 
-def pack(
+def pack(passages: Passages, pairs: np.ndarray, markers: str, **options: Any) -> dict[str, Any]:
+    """`pack_arrays`, as tensors."""
+    from torch import from_numpy  # An export runs without it.
+
+    arrays = pack_arrays(passages, pairs, markers, **options)
+    blocks = list(map(from_numpy, arrays.pop("block_owners")))
+    return {name: from_numpy(values) for name, values in arrays.items()} | {"block_owners": blocks}
+
+
+def pack_arrays(
     passages: Passages,
     pairs: np.ndarray,
     markers: str,
@@ -236,7 +259,7 @@ def pack(
         "marker_slots": np.argsort(order)[: len(marks.ids)].reshape(len(pairs), 2 if markers == "floating" else 4),
         "token_slots": token_slots,
     }
-    inputs: dict[str, Any] = {name: torch.from_numpy(values.astype(np.int64)) for name, values in arrays.items()}
+    inputs: dict[str, Any] = {name: values.astype(np.int64) for name, values in arrays.items()}
     return inputs | {"block_owners": _blocks(tokens.owners[order], token_slots, widths)}
 
 
@@ -289,12 +312,12 @@ def _fitting_widths(lengths: np.ndarray, block_cost: int | None) -> np.ndarray:
     return np.concatenate([_fitting_widths(part, block_cost) for part in np.split(lengths, [saved.argmax()])])
 
 
-def _blocks(owners: np.ndarray, token_slots: np.ndarray, widths: np.ndarray) -> list[torch.Tensor]:
+def _blocks(owners: np.ndarray, token_slots: np.ndarray, widths: np.ndarray) -> list[np.ndarray]:
     slots = np.full(widths.sum(), PADDING, np.int64)
     slots[token_slots] = owners
     widths, counts = (values[::-1] for values in np.unique(widths, return_counts=True))
     parts = np.split(slots, (widths * counts).cumsum()[:-1])
-    return [torch.from_numpy(part.reshape(-1, width)) for part, width in zip(parts, widths, strict=True)]
+    return [part.reshape(-1, width) for part, width in zip(parts, widths, strict=True)]
 
 
 def _entity_ids(passages: Passages, pairs: np.ndarray) -> np.ndarray:

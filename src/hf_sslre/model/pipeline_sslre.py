@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from transformers import Pipeline
 
-from .configuration_sslre import check_model_type
+from .batching_sslre import chunks
 from .decisions_sslre import check_threshold, discounted, found_relations, probabilities
 from .errors_sslre import SSLREError
-from .processing_sslre import SSLREProcessor, report_windows
-from .running_sslre import chunks, run_model
+from .packing_sslre import report_windows
+from .processing_sslre import SSLREProcessor
+from .running_sslre import run_model
+from .settings_sslre import check_model_type
 from .spans_sslre import Span, closest_pair, find_name, is_whole_words, stripped, whole_words
 
 # A generator may be slow or endless, so it is not read as far ahead as a collection.
@@ -118,7 +120,7 @@ class PairPipeline(Pipeline):
     def _forward(self, inputs: list[Pairs], batch_size: int | None) -> tuple[list[Pairs], np.ndarray]:
         rows = [row for pairs in inputs for row in pairs.rows]
         passages = self.processor.tokenise(rows)
-        report_windows(rows, passages, self.processor)
+        report_windows(rows, passages, self.processor.tokenizer, self.processor.max_text_length)
         tokens_of_a_text = (len(passages.tokens) + 2 * len(passages)) // max(len(passages.starts) - 1, 1)
         outputs = run_model(self.model, passages, max_tokens=batch_size and batch_size * tokens_of_a_text)
         config, weights = (

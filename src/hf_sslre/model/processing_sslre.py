@@ -1,7 +1,6 @@
 """Rows with character spans, as inputs for the model."""
 
-import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,6 @@ from transformers.utils import cached_file
 from .configuration_sslre import SSLREConfig
 from .errors_sslre import SSLREError, naming_damaged_files
 from .packing_sslre import Passages, pack, tokenise
-
-logger = logging.getLogger(__name__)
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 ABSENT_IS_FINE = {f"_raise_exceptions_for_{fault}": False for fault in ("missing_entries", "connection_errors")}
@@ -141,19 +138,3 @@ def moved(inputs: Mapping[str, Any], device: str | torch.device, non_blocking: b
         return list(map(move, value)) if isinstance(value, list) else value.to(device, non_blocking=non_blocking)
 
     return {name: move(value) for name, value in inputs.items()}
-
-
-def report_windows(rows: Sequence[Mapping[str, Any]], passages: Passages, processor: SSLREProcessor) -> None:
-    limit = processor.max_text_length
-    # A window holds more than half of the limit, so only those texts need measuring.
-    texts = [
-        rows[index]["text"] for index in np.flatnonzero(passages.length_of(np.arange(len(rows))) > limit // 2).tolist()
-    ]
-    lengths = {
-        text: len(processor.tokenizer.encode(text, add_special_tokens=False, verbose=False)) for text in set(texts)
-    }
-    if count := sum(lengths[text] > limit for text in texts):
-        logger.warning(
-            "For %d of %d pairs the text has over %d tokens, so the model read that many around the two entities.",
-            *(count, len(rows), limit),
-        )

@@ -1,30 +1,20 @@
-"""Run a model over many pairs without gradients: whole sentences, sorted by length, batched by tokens."""
+"""Run a model over many pairs without gradients, in the precision and the batches that suit its device."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
-from tqdm.auto import tqdm
 
 from .attention_sslre import TextCache
-from .decisions_sslre import IMPOSSIBLE, allowed_labels
+from .batching_sslre import CPU_BATCH_TOKENS, Outputs, own_batches, zero_outputs
+from .decisions_sslre import rule_out
 from .packing_sslre import Passages, pack
 from .processing_sslre import moved
 
 # Below this many tokens, casting the weights and compiling kernels costs more than half precision saves.
 _HALF_FROM_TOKENS = 4000
-# The rows of one sentence lie scattered through a file, and share an encoder pass only if they share a chunk.
-PAIRS_IN_A_CHUNK = 50_000
-_CHARACTERS_IN_A_CHUNK = 20_000_000
-
-T = TypeVar("T")
-
-
-class Outputs(NamedTuple):
-    logits: np.ndarray
-    embeddings: np.ndarray
 
 
 def run_model(
@@ -53,21 +43,20 @@ def run_model(
     pairs = np.arange(len(passages)) if pairs is None else pairs
     config, device = model.config, model.device
     half = half_dtype(device, max(len(passages.tokens), cache.size if cache else 0), bf16, fp16)
-    batches = list(batches_by_tokens(passages, pairs, config.markers, max_tokens or tokens_in_a_batch(device)))
-    rank, processes = share
-    batches, results = batches[rank::processes], []
+    max_tokens, batches, results = max_tokens or tokens_in_a_batch(device), [], []
     with evaluating(model, half):
-        for places in tqdm(batches, desc=progress, disable=not progress or rank > 0, leave=False):
+        for places in own_batches(passages, pairs, config.markers, max_tokens, share, progress):
+            batches.append(places)
             inputs = pack(passages, pairs[places], config.markers, **packing_options(device, half is not None))
             cached = {"cache": cache} if cache and _look_up(cache, passages, pairs[places], inputs, device) else {}
             output = model(**moved(inputs, device), **cached)
             results.append((output.logits, output.embeddings))  # They stay on the device, which need not wait.
-    outputs = Outputs(*(np.zeros((len(pairs), n), np.float32) for n in (config.num_labels, config.projection_size)))
+    outputs = zero_outputs(len(pairs), config)
     if batches:
         places = np.concatenate(batches)
         logits, embeddings = (torch.cat(parts).float().cpu().numpy() for parts in zip(*results, strict=True))
-        if type_limits and config.type_limits:
-            logits[~allowed_labels(config)[*passages.types[pairs[places]].T]] = IMPOSSIBLE
+        if type_limits:
+            rule_out(logits, passages.types[pairs[places]], config)
         outputs.logits[places], outputs.embeddings[places] = logits, embeddings
     return outputs
 
@@ -104,23 +93,6 @@ def evaluating(model: Any, half: torch.dtype | None) -> Iterator[None]:
         model.train(was_training)
 
 
-def batches_by_tokens(passages: Passages, pairs: np.ndarray, markers: str, max_tokens: int) -> Iterator[np.ndarray]:
-    """Positions in `pairs`, longest passes first."""
-    passes = passages.passes(pairs, markers)
-    if not passes:
-        return
-    lengths = passages.length_of(pairs[[group[0] for group in passes]]) + [2 * len(group) for group in passes]
-    batch: list[np.ndarray] = []
-    tokens = 0
-    for index in np.argsort(-lengths, kind="stable"):
-        if batch and tokens + lengths[index] > max_tokens:
-            yield np.concatenate(batch)
-            batch, tokens = [], 0
-        batch.append(passes[index])
-        tokens += lengths[index]
-    yield np.concatenate(batch)
-
-
 def has_fast_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -135,22 +107,4 @@ def packing_options(device: torch.device, half_precision: bool) -> dict[str, Any
 
 
 def tokens_in_a_batch(device: torch.device) -> int:
-    """For prediction: what stays in a CPU's cache, or what fills a GPU."""
-    return 1024 if device.type == "cpu" else 32768
-
-
-def chunks(
-    items: Iterable[T], size_of: Callable[[T], tuple[int, int]], max_pairs: int | None = None
-) -> Iterator[list[T]]:
-    """Lists of items, in order. `size_of` gives an item's number of pairs and of characters."""
-    chunk: list[T] = []
-    pairs = characters = 0
-    for item in items:
-        chunk.append(item)
-        more_pairs, more_characters = size_of(item)
-        pairs, characters = pairs + max(more_pairs, 1), characters + more_characters
-        if pairs >= (max_pairs or PAIRS_IN_A_CHUNK) or characters >= _CHARACTERS_IN_A_CHUNK:
-            yield chunk
-            chunk, pairs, characters = [], 0, 0
-    if chunk:
-        yield chunk
+    return CPU_BATCH_TOKENS if device.type == "cpu" else 32768

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from hf_sslre.data.rows import Row, brief, labels_of, match_labels, mention_key
 from hf_sslre.errors import SSLREError
-from hf_sslre.model.packing_sslre import Passages
-from hf_sslre.model.processing_sslre import SSLREProcessor, report_windows
+from hf_sslre.model.packing_sslre import Passages, report_windows
+from hf_sslre.model.processing_sslre import SSLREProcessor
 from hf_sslre.review.labels import given_labels
 
 # What training may make of an entry in place of a label.
@@ -66,7 +66,7 @@ class Entries:
         entry_rows = [rows[index] for index in row_of]
         checked = np.array([bool(row.get("checked")) for row in entry_rows]) & (given != UNLABELLED)
         passages = processor.tokenise(entry_rows)
-        report_windows(entry_rows, passages, processor)
+        report_windows(entry_rows, passages, processor.tokenizer, processor.max_text_length)
         return cls(rows, labels, negative_id, passages, row_of, given, mention, checked, ids)
 
     def __len__(self) -> int:

@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
-from torch.utils.data import DataLoader, Dataset
 
 from hf_sslre.model.configuration_sslre import SSLREConfig
 from hf_sslre.model.packing_sslre import Passages, pack
@@ -61,40 +60,43 @@ class Step(_Tensors):
 
 @dataclass
 class PairedBatches:
-    """The training loader. The split may change from one epoch to the next."""
+    """The steps of the current epoch. The split may change from one epoch to the next."""
 
     passages: Passages
     split: Split
     config: SSLREConfig
     args: SSLRETrainingArguments
     epoch: int = 0
-    skipped: int = 0
     margins: np.ndarray | None = None
     typed: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        self.dataset = np.flatnonzero(self.split.targets >= 0)  # The Trainer reports its length.
-        self.steps = math.ceil(len(self.dataset) / (self.args.per_device_train_batch_size * self.args.world_size))
+        rows_a_step = self.args.per_device_train_batch_size * self.args.world_size
+        self.steps = math.ceil((self.split.targets >= 0).sum() / rows_a_step)
+        self._plan: tuple | None
+        self.set_epoch(self.epoch)
 
     def __len__(self) -> int:
         return self.steps
 
+    def __getitem__(self, step: int) -> Step:
+        self._plan = self._plan or self.plan()  # Not before, since the selection may run after `set_epoch`.
+        labelled, unlabelled = (self._part(steps[step]) for steps in self._plan)
+        random = self.random(step + 1)
+        partners = random.permutation(len(labelled.entries) * self.args.labelled_views)
+        weight, entries = random.beta(1, 1), labelled.entries.numpy()
+        targets = torch.from_numpy(self.split.targets[entries])
+        soft_labels = torch.from_numpy(self.split.soft_labels(entries, self.config.num_labels))
+        return Step(labelled, unlabelled, targets, soft_labels, torch.from_numpy(partners), max(weight, 1 - weight))
+
     def __iter__(self) -> Iterator[Step]:
-        skipped, self.skipped = self.skipped, 0
-        self.margins = _draw_margins(self.passages, self.args.context_for(self.config), self.random(0, 1))
-        self.typed = (self.random(0, 2).random(len(self.passages.starts)) >= _TYPE_DROPOUT)[self.passages.passage]
-        loader = DataLoader(
-            _Epoch(self),
-            batch_size=None,
-            sampler=range(skipped, self.steps),
-            num_workers=self.args.dataloader_num_workers,
-            pin_memory=self.args.dataloader_pin_memory and self.args.device.type == "cuda",
-            generator=torch.Generator(),  # Or it would draw from the generator that dropout uses.
-        )
-        return iter(loader)
+        return map(self.__getitem__, range(self.steps))
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
+        self._plan = None
+        self.margins = _draw_margins(self.passages, self.args.context_for(self.config), self.random(0, 1))
+        self.typed = (self.random(0, 2).random(len(self.passages.starts)) >= _TYPE_DROPOUT)[self.passages.passage]
 
     @property
     def labelled_a_step(self) -> float:
@@ -132,27 +134,12 @@ class PairedBatches:
             steps[step].append(group)
         return steps
 
-
-class _Epoch(Dataset):
-    def __init__(self, batches: PairedBatches) -> None:
-        self.batches = batches
-        self.labelled, self.unlabelled = batches.plan()
-
-    def __getitem__(self, step: int) -> Step:
-        labelled, unlabelled = self._part(self.labelled[step]), self._part(self.unlabelled[step])
-        random = self.batches.random(step + 1)
-        partners = random.permutation(len(labelled.entries) * self.batches.args.labelled_views)
-        weight, split, entries = random.beta(1, 1), self.batches.split, labelled.entries.numpy()
-        targets = torch.from_numpy(split.targets[entries])
-        soft_labels = torch.from_numpy(split.soft_labels(entries, self.batches.config.num_labels))
-        return Step(labelled, unlabelled, targets, soft_labels, torch.from_numpy(partners), max(weight, 1 - weight))
-
     def _part(self, passes: list[np.ndarray]) -> Part:
-        args = self.batches.args
+        args = self.args
         entries = np.concatenate([np.zeros(0, np.int64), *passes])
         owner = np.repeat(np.arange(len(passes)) % args.world_size, [len(group) for group in passes])
         places = np.flatnonzero(owner == args.process_index)
-        return Part(torch.tensor(entries), torch.tensor(places), self.batches.pack(entries[places]))
+        return Part(torch.tensor(entries), torch.tensor(places), self.pack(entries[places]))
 
 
 def _draw_margins(passages: Passages, mean: int, random: np.random.Generator) -> np.ndarray | None:

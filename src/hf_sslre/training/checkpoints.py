@@ -23,7 +23,7 @@ from transformers.trainer_callback import ExportableState
 from hf_sslre.distributed import broadcast_result, gather_results
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import atomic_path, check_replaceable, locked, remove_folder
-from hf_sslre.model.configuration_sslre import FORMAT_VERSION, check_format_version
+from hf_sslre.model.settings_sslre import FORMAT_VERSION, check_format_version
 
 logger = logging.getLogger(__name__)
 

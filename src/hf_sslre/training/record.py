@@ -15,8 +15,8 @@ from hf_sslre.data.descriptions import Relation, Schema
 from hf_sslre.data.writing import write_rows
 from hf_sslre.digests import digest
 from hf_sslre.files import atomic_files, check_replaceable
-from hf_sslre.model.configuration_sslre import FORMAT_VERSION
 from hf_sslre.model.saving_sslre import CARD_FILE, holds_our_model
+from hf_sslre.model.settings_sslre import FORMAT_VERSION
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
 from hf_sslre.selection.evidence import Evidence
 from hf_sslre.training.arguments import SSLRETrainingArguments

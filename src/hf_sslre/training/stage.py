@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.data import DataLoader
 from transformers import PrinterCallback, ProgressCallback, Trainer
 from transformers.trainer import OPTIMIZER_NAME
 from transformers.trainer_utils import TrainOutput
@@ -20,8 +22,12 @@ from hf_sslre.lookup import without_transformers_bars
 from hf_sslre.training import checkpoints
 from hf_sslre.training.arguments import SHARDING_REFUSED, SSLRETrainingArguments
 from hf_sslre.training.batches import PairedBatches, Step
-from hf_sslre.training.callbacks import Monitor, Progress, SaveOnInterrupt
+from hf_sslre.training.callbacks import BeforeEachEpoch, Monitor, Progress, SaveOnInterrupt
 from hf_sslre.training.objective import Objective
+
+
+class _SetEpoch(BeforeEachEpoch):
+    """The Trainer warns of two callbacks of one class."""
 
 
 class StageTrainer(Trainer):
@@ -39,12 +45,11 @@ class StageTrainer(Trainer):
         if self.is_fsdp_enabled or self.is_deepspeed_enabled:
             raise SSLREError(SHARDING_REFUSED)
         set_timeout(args.ddp_timeout)
-        self.loss_is_scaled_for_ga = False
         self.batches: Any = None  # PairedBatches, once a stage has begun.
         self._interrupt, self._progress = SaveOnInterrupt(args.enable_jit_checkpoint), Progress(title)
         for callback in (ProgressCallback, PrinterCallback):
             self.remove_callback(callback)
-        for callback in (self._interrupt, self._progress):
+        for callback in (self._interrupt, self._progress, _SetEpoch(lambda epoch: self.batches.set_epoch(epoch))):
             self.add_callback(callback)
 
     def run_stage(
@@ -72,17 +77,25 @@ class StageTrainer(Trainer):
         self.model_wrapped = self.model
         return output
 
-    def get_train_dataloader(self) -> PairedBatches:
+    def get_train_dataloader(self) -> DataLoader:
         if self.batches is None:
             raise SSLREError("the training batches follow from the selection, which train() makes")
-        return self.batches
+        return DataLoader(
+            self.batches,
+            collate_fn=itemgetter(0),
+            num_workers=self.args.dataloader_num_workers,
+            pin_memory=self.args.dataloader_pin_memory and self.args.device.type == "cuda",
+            generator=torch.Generator(),  # Or it would draw from the generator that dropout uses.
+        )
 
-    def get_resumed_dataloader(self, dataloader: PairedBatches, num_batches: int) -> PairedBatches:
-        dataloader.skipped = len(dataloader) if self.state.global_step >= self.state.max_steps else num_batches
-        return dataloader
+    def num_examples(self, dataloader: DataLoader) -> int:
+        is_training = dataloader.dataset is self.batches
+        return int((self.batches.split.targets >= 0).sum()) if is_training else super().num_examples(dataloader)
 
     def get_batch_samples(self, steps: Iterator[Step], count: int, device: torch.device) -> tuple[list, None]:
         """The Trainer would move each tensor with a blocking copy, so it gets the step as one opaque value."""
+        if self.is_in_train and self.state.global_step >= self.state.max_steps:  # Resumed from the last step.
+            return [], None
         return [{"step": step.to(device)} for step in islice(steps, count)], None
 
     def compute_loss(self, model: nn.Module, inputs: Any, return_outputs: bool = False, **kwargs: Any) -> Any:
