@@ -130,8 +130,10 @@ def _voted(row: Row, ballots: dict[str, Ballot], sources: set[str], negative_lab
     for vote in votes:
         totals[vote["label"]] += vote.get("score", 1)
     # Sources miss facts more often than they make them up, so a relation wins a tie with the negative label.
-    winners = [label for label, total in totals.items() if total == max(totals.values())]
-    relation = relation_from(winners, negative_label)
+    best = sorted(totals, key=lambda label: (-totals[label], label == negative_label))[:1]
+    # A knowledge base's several facts all hold. Other tied labels are rivals.
+    beside = [label for label in ballots.get(_KB, ()) if totals[label] == totals[best[0]]]
+    relation = relation_from(beside if set(best) <= set(beside) else best, negative_label)
     if row.get("checked"):
         return row | {"votes": votes, "original_relation": row.get("original_relation") or relation}
     row = {name: value for name, value in row.items() if name != "relation"}

@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import permutations, product
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from hf_sslre.data.aligning.labelling import align_corpus
 from hf_sslre.data.reading.placing import entity
 from hf_sslre.data.rows import DEFAULT_NEGATIVE_LABEL, Row
-from hf_sslre.data.sample.templates import ASIDES, DESCRIPTIONS, FILLERS, NAME_PARTS, STATEMENTS
+from hf_sslre.data.sample.templates import ASIDES, DESCRIPTIONS, FILLERS, NAME_PARTS, RULES, STATEMENTS
 from hf_sslre.data.writing import output_folder, write_rows
 from hf_sslre.files import StrPath
 
@@ -89,7 +90,8 @@ def write_sample(folder: StrPath, seed: int = 0) -> Path:
 
     corpus.txt and kb.tsv align to train.jsonl, whose true labels are in train.gold.txt. test.jsonl (clean rows) and
     story.txt are about other entities, partly in other words. names.txt lists every entity, and descriptions.json
-    describes the relations.
+    describes the relations. For `label`, entities.tsv and schema.json add types to those two, rules.csv has a few
+    rules, and corpus.gold.jsonl holds every pair of the corpus with its true label.
     """
     with output_folder(folder, overwrite=True) as target:
         rng = random.Random(seed)
@@ -101,6 +103,7 @@ def write_sample(folder: StrPath, seed: int = 0) -> Path:
         _write_lines(target / "kb.tsv", ["head\trelation\ttail", *triples])
         _write_lines(target / "names.txt", names)
         _write_lines(target / "descriptions.json", [json.dumps(DESCRIPTIONS, indent=2)])
+        _write_for_labelling(target, [seen, unseen], corpus)
         train = list(align_corpus(target / "corpus.txt", target / "kb.tsv"))
         write_rows(train, target / "train.jsonl")
         _write_lines(
@@ -109,6 +112,20 @@ def write_sample(folder: StrPath, seed: int = 0) -> Path:
         write_rows(_test_rows(unseen, rng), target / "test.jsonl")
         _write_lines(target / "story.txt", ["\n\n".join(_story(unseen))])
     return Path(folder)
+
+
+def _write_for_labelling(folder: Path, worlds: list[_World], corpus: dict[str, _Sentence]) -> None:
+    typed = [f"{name}\t{kind}" for world in worlds for kind, names in world.names.items() for name in names]
+    schema = [
+        f'  "{label}": ' + json.dumps({"description": DESCRIPTIONS[label], "head": [head], "tail": [tail]})
+        for head, tails in _TAIL_KINDS.items()
+        for tail, labels in tails.items()
+        for label in labels
+    ]
+    _write_lines(folder / "entities.tsv", ["name\ttype", *typed])
+    _write_lines(folder / "schema.json", ["{", ",\n".join(schema), "}"])
+    _write_lines(folder / "rules.csv", RULES)
+    write_rows(_true_rows(corpus.values()), folder / "corpus.gold.jsonl")
 
 
 def _worlds(rng: random.Random) -> tuple[_World, _World]:
@@ -131,17 +148,21 @@ def _test_rows(world: _World, rng: random.Random) -> list[Row]:
     sentences = [world.statement() for _ in range(_TEST_SENTENCES)]
     sentences += [world.aside(misleading=False) for _ in range(_TEST_SENTENCES // 2)]
     rng.shuffle(sentences)
-    rows = (
+    rows = _true_rows({sentence.text: sentence for sentence in sentences}.values())
+    return [row for row in rows if row["relation"] != DEFAULT_NEGATIVE_LABEL or rng.random() < 0.25]
+
+
+def _true_rows(sentences: Iterable[_Sentence]) -> list[Row]:
+    return [
         {
             "text": sentence.text,
             "h": _entity(sentence.text, head),
             "t": _entity(sentence.text, tail),
             "relation": sentence.label(head, tail),
         }
-        for sentence in {sentence.text: sentence for sentence in sentences}.values()
+        for sentence in sentences
         for head, tail in permutations(sentence.names, 2)
-    )
-    return [row for row in rows if row["relation"] != DEFAULT_NEGATIVE_LABEL or rng.random() < 0.25]
+    ]
 
 
 def _story(world: _World) -> list[str]:

@@ -8,6 +8,17 @@ DESCRIPTIONS = {
     "based_in": "{head} is based in {tail}.",
 }
 
+RULES = [
+    "name,label,pattern",
+    "born,born_in,{head} * born in {tail}",
+    "native,born_in,{head} * native of {tail}",
+    "lives,lives_in,{head} * live* * in {tail}",
+    "works,works_for,{head} * work* for|at {tail}",
+    "founded,founded,{head} * founded|started {tail}",
+    "based,based_in,{head} * based|headquarter* in {tail}",
+    "visit,NA,{head} visited * {tail}",
+]
+
 # From the facts that a sentence states to ways of stating them. The last of each list is kept for the test rows.
 STATEMENTS = {
     "P born_in L": [

@@ -103,6 +103,11 @@ class Entailment:
         np.maximum.at(entailed, np.array([index for index, _ in asked], int), self._answers([one for _, one in asked]))
         return entailed
 
+    def every_relation(self, rows: Sequence[Row]) -> np.ndarray:
+        """[rows, relations of the schema] probabilities of entailment."""
+        relations = list(self.schema)
+        return self([row for row in rows for _ in relations], relations * len(rows)).reshape(-1, len(relations))
+
     def _answers(self, asked: list[PremiseAndHypothesis]) -> np.ndarray:
         keys = {one: hashlib.blake2b(json.dumps(one).encode(), digest_size=16).digest() for one in asked}
         known = broadcast_result(lambda: self._read(list(keys.values())))
