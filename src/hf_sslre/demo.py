@@ -1,5 +1,6 @@
 """The whole road on the synthetic sample, from no labels: schema, label, audit, check, train, extract."""
 
+import logging
 from collections.abc import Iterator
 from itertools import islice
 
@@ -27,13 +28,17 @@ def run_demo(output: StrPath, encoder: str | None = None, overwrite: bool = Fals
     """Yield what each step has to show. Every file stays in `output`."""
     encoder = encoder or CPU_ENCODER
     with claim_folder(output, overwrite) as folder:
-        sample = write_sample(folder / "sample")
+        logging.disable(logging.INFO)  # The sample's aligned rows play no part here.
+        try:
+            sample = write_sample(folder / "sample")
+        finally:
+            logging.disable(logging.NOTSET)
         schema, entities = sample / "schema.json", sample / "entities.tsv"
-        yield f"1. Schema. There are no labels, only synthetic text and {schema}:\n{schema.read_text()}"
+        yield f"1. Schema. No labels: only synthetic text, a knowledge base and {schema}:\n{schema.read_text()}"
 
-        rows = label_rows(sample / "corpus.txt", schema, names=entities)
+        rows = label_rows(sample / "corpus.txt", schema, names=entities, kb=sample / "kb.tsv", entailment=True)
         write_rows(rows, folder / "labelled.jsonl", overwrite)
-        yield f"2. Label. An entailment model labelled {len(rows):,} pairs, some wrongly: {folder / 'labelled.jsonl'}."
+        yield f"2. Label. Entailment and the knowledge base voted on {len(rows):,} pairs: {folder / 'labelled.jsonl'}."
 
         audit = run_audit(rows, output=folder / "audit", overwrite=overwrite, encoder=encoder, review=_CHECKED)
         yield f"\n3. Audit. The report is {folder / 'audit' / REPORT}.\n{format_summary(audit.summary)}"

@@ -29,7 +29,8 @@ _UNSUPPORTED = 0.1
 def entailment_ballots(entailment: Entailment, rows: Sequence[Row], negative_label: str) -> list[Ballot]:
     """Each row's likely labels with their probabilities, the best first."""
     distinct = {mention_key(row): row for row in rows}
-    pairs, labels, ballots = list(distinct.values()), [*entailment.schema, negative_label], {}
+    pairs, labels = list(distinct.values()), [*entailment.schema, negative_label]
+    ballots: dict[tuple, Ballot] = {}
     for key, scores in zip(distinct, calibrated(entailment.every_relation(pairs), pairs), strict=True):
         best, *others = np.argsort(-scores, kind="stable")
         kept = [best, *(label for label in others if scores[label] >= _LEAST_SCORE)]
