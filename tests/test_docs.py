@@ -73,7 +73,6 @@ def workplace(tmp_path_factory, tiny_encoder, tiny_tagger):  # noqa: F811
         write_rows(content, folder / name, overwrite=True)
     (folder / "corpus.txt").write_text("\n".join([*dict.fromkeys(row["text"] for row in rows), *tagged]))
     shutil.copy(folder / "story.txt", folder / "book.txt")
-    shutil.copy(folder / "descriptions.json", folder / "schema.json")
     for name, model in {CPU_ENCODER: tiny_encoder, GPU_ENCODER: tiny_encoder, DEFAULT_NER_MODEL: tiny_tagger}.items():
         shutil.copytree(model, folder / name)
     save_entailment_model(folder / DEFAULT_ENTAILMENT_MODEL, rows, load_schema(folder / "schema.json"))
@@ -95,6 +94,8 @@ class Shell:
                     environment = stand_in_hub.environment(hub, "home") | {"PYTHONPATH": str(ROOT / "src")}
                     subprocess.run([sys.executable, "-m", "hf_sslre", *options], env=environment, check=True)
                     assert all("model.safetensors" in files for files in hub.repos.values()) and hub.repos
+            case ["hf-sslre", "demo", *_]:  # tests/test_demo.py runs it.
+                assert parse(words[1:]).run
             case ["hf-sslre", *options]:
                 assert main(options) == 0, words
             case ["torchrun" | "accelerate", *_]:  # In one process: the launchers have tests of their own.
