@@ -112,12 +112,11 @@ class Selector:
         if self.args.process_index == 0:
             if is_first:
                 logger.info("Weights: %s.", ", ".join(f"{name} {value:.2f}" for name, value in own.weights.items()))
+            replaced, set_aside = evidence.flagged & (evidence.target >= 0), evidence.target == UNLABELLED
             logger.info(
-                "Of %d labels, %d are kept, %d replaced and %d set aside as unlabelled text.",
-                len(evidence.given),
-                (~evidence.flagged).sum(),
-                (evidence.flagged & (evidence.target >= 0)).sum(),
-                (evidence.target == UNLABELLED).sum(),
+                "Of %s labels, %s are %skept, %s replaced and %s set aside as unlabelled text.",
+                *(f"{len(evidence.given):,}", f"{(~evidence.flagged).sum():,}", "" if is_first else "now "),
+                *(f"{replaced.sum():,}", f"{set_aside.sum():,}"),
             )
         return evidence
 
