@@ -16,7 +16,7 @@ test: .venv/installed-dev
 # The core tests, and the rehearsal of the GPU command, on the oldest versions that pyproject.toml allows.
 test-oldest: .venv/installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
-	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable ".[onnx]"
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable ".[cpu,onnx]"
 	$(BIN)/uv pip install --quiet --python $(OLDEST) peft pytest pytest-xdist hypothesis
 	OMP_NUM_THREADS=1 $(OLDEST) -m pytest -n auto --maxprocesses 4 --dist loadfile $(CORE_TESTS)
 	$(OLDEST) -m benchmarks.gpu --rehearse

@@ -6,10 +6,13 @@ python -m benchmarks.speed --tasks TASKS
 import argparse
 import os
 import random
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +24,13 @@ from hf_sslre import SSLRETrainer, SSLRETrainingArguments, export_onnx
 from hf_sslre.cli.allocator import reuse_freed_memory
 from hf_sslre.data.reading import read_rows
 from hf_sslre.data.rows import Row
+from hf_sslre.data.writing import write_rows
 from hf_sslre.inference.predictor import Predictor
 from hf_sslre.model.running_sslre import has_fast_bf16
 from hf_sslre.training.setup import CPU_ENCODER
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-WORKS = ["train", "later", "predict", "pipeline", "whole", "onnx"]
+WORKS = ["train", "later", "predict", "pipeline", "whole", "default", "onnx"]
 PREDICTION_TRIES = 3
 
 
@@ -137,6 +141,18 @@ class Comparison:
         for name, way in ways.items():
             latency, elapsed = seconds(way, self.rows[:1], tries=5), seconds(way, self.rows, tries=PREDICTION_TRIES)
             self.report(f"prediction, {name}", elapsed, rates, f"{1000 * latency:.0f} ms for one row")
+        if "ONNX int8" in ways:
+            write_rows(self.rows[:1], file := Path(self.scratch, "row.jsonl"))
+            command = [sys.executable, "-m", "hf_sslre", "predict", Path(self.scratch, "int8"), file]
+            start = seconds(partial(subprocess.run, command, check=True, capture_output=True), tries=PREDICTION_TRIES)
+            print(f"`hf-sslre predict` on the export and one row, from start to exit: {start:.2f} s")
+
+    def default(self) -> None:
+        """A whole run at its default length, beside our own plain training at its default length."""
+        plain, whole = (seconds(self.trainer(self.rows, method=method).train) for method in ("supervised", "sslre"))
+        print(
+            f"A default run on {len(self.rows)} rows of {self.task}: {whole:.0f} s, or {whole / plain:.2f} plain runs"
+        )
 
     def useful_flops(self, trainer: SSLRETrainer) -> float:
         """Of the encoder's dense layers, forward and backward. After the last attention, only the markers count."""
@@ -164,7 +180,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=Path, default=Path(os.environ.get("SSLRE_DATA", "."), "..", "tasks"))
     parser.add_argument("--only", nargs="+", default=["nyt", "semeval"], metavar="TASK")
-    works = [work for work in WORKS if work != "later" or DEVICE.type == "cuda"]  # A CPU's epochs are all alike.
+    slow = ["default", *(["later"] if DEVICE.type == "cpu" else [])]  # A CPU's epochs are all alike.
+    works = [work for work in WORKS if work not in slow]
     parser.add_argument("--works", nargs="+", default=works, choices=WORKS)
     parser.add_argument("--encoder", default=CPU_ENCODER)
     parser.add_argument("--rows", type=int, default=1600 if DEVICE.type == "cpu" else 0, help="0 for the whole task")
@@ -178,7 +195,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for task in options.only:
         with tempfile.TemporaryDirectory() as scratch:
             comparison = Comparison(task, list(read_rows(options.tasks / task / "train.jsonl")), options, scratch)
-            for work in (comparison.train, comparison.later, comparison.predict):
+            for work in (comparison.train, comparison.later, comparison.predict, comparison.default):
                 if work.__name__ in options.works:
                     work()
 

@@ -8,7 +8,8 @@ def test_speed_reports_each_work(tiny_encoder, sample_rows, tmp_path, capsys):
     write_rows(sample_rows, tmp_path / "nyt" / "train.jsonl")
     options = ["--only", "nyt", "--encoder", tiny_encoder, "--rows", "60", "--works", *speed.WORKS]
     speed.main(["--tasks", str(tmp_path), *options])
-    assert capsys.readouterr().out.count("| nyt |") == 7
+    printed = capsys.readouterr().out
+    assert (printed.count("| nyt |"), printed.count("plain runs"), printed.count("from start to exit")) == (7, 1, 1)
 
 
 def test_scale_finds_the_exact_neighbours_of_a_small_set(capsys):

@@ -113,7 +113,8 @@ def test_bf16_gives_nearly_the_outputs_and_gradients_of_fp32(encoders, family, m
         with torch.autocast("cpu", torch.bfloat16, enabled=half):
             logits = model(**processor(ROWS, pad_to_multiple_of=64 if half else 1)).logits
         logits.square().sum().backward()
-        gradients = [values.grad.flatten() for values in model.encoder.parameters() if values.requires_grad]
+        learning = model.encoder.named_parameters()  # RoFormer's table of positions is fixed.
+        gradients = [values.grad.flatten() for name, values in learning if "embed_positions" not in name]
         results.append([logits.detach(), torch.cat(gradients)])
     for found, exact in zip(*results, strict=True):
         assert 0 < (found - exact).norm() < 0.03 * exact.norm()
