@@ -38,12 +38,15 @@ def test_a_script_without_spaces(schema):
     assert label_rows([make_row("鲁迅出生于绍兴。", "鲁迅", "绍兴")], schema, rules=rules)[0]["relation"] == "born_in"
 
 
-def test_types_and_symmetry():
+def test_types_and_symmetry(caplog):
     schema = {"wed": {"description": "{head} wed {tail}.", "symmetric": True}}
     rules = [{"label": "wed", "pattern": "{head} wed {tail}", "head": "per|god"}, {"label": "none", "tail": ["LOC"]}]
     row = make_row("Ada wed Ben", "Ben", "Ada")
     rows = [typed(row, "ORG", "PER"), typed(row, "PER", "ORG"), row, typed(row, "PER", "loc")]
     assert [one.get("relation") for one in label_rows(rows, schema, rules=rules)] == ["wed", None, None, "NA"]
+    assert "rule-1 asks for the type 'god', which no entity has" in caplog.text
+    with pytest.raises(SSLREError, match="rule 1: field 'pattern': is missing"):
+        label_rows(rows, schema, rules=[{"label": "wed", "patern": "{head} wed {tail}", "head": "per"}])
 
 
 def test_functions_and_the_table_of_coverage_and_conflicts(schema, caplog):

@@ -4,7 +4,8 @@ import math
 import sys
 
 import pytest
-from tiny import make_row
+from inference.conftest import tiny_tagger  # noqa: F401
+from tiny import make_row, make_rows
 
 from hf_sslre import SSLREError, align_corpus, label_rows, read_rows
 from hf_sslre.cli.main import main
@@ -113,6 +114,11 @@ def test_one_sentence_a_line_from_standard_input(tmp_path, schema_file, monkeypa
         "NA",
     ]
     assert main(words) == 1 and "--overwrite" in capsys.readouterr().err
+
+
+def test_a_token_classifier_finds_the_entities(schema, tiny_tagger):  # noqa: F811
+    rows = label_rows([row["text"] for row in make_rows(30)], schema, ner=tiny_tagger, rules=RULES)
+    assert rows == list(read_rows(rows)) and all("type" in row["h"] for row in rows)
 
 
 def test_text_without_pairs_is_an_error(schema):

@@ -1,5 +1,6 @@
 """Rules: a pattern of words around the pair, entity types and a label; or any function of a row."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -17,6 +18,8 @@ from hf_sslre.data.reading.sources import Keyed, place, usable
 from hf_sslre.data.rows import FieldError, Row, brief, match_labels, plain_name
 from hf_sslre.errors import SSLREError
 from hf_sslre.labelling.voters import Ballot
+
+logger = logging.getLogger(__name__)
 
 Rules = Input | Callable[[Row], Any]
 
@@ -66,6 +69,13 @@ def load_rules(rules: Rules, schema: Schema, negative_label: str, encoding: str 
     return loaded
 
 
+def warn_of_absent_types(rules: Mapping[str, Callable], found: set[str]) -> None:
+    for name, rule in rules.items():
+        wanted = rule.types.head + rule.types.tail if isinstance(rule, Pattern) else ()
+        if absent := [kind for kind in wanted if kind.casefold() not in found]:
+            logger.warning("The rule %s asks for the type %s, which no entity has.", name, brief(absent[0]))
+
+
 def rule_ballots(rules: Mapping[str, Callable], row: Row, schema: Schema, negative_label: str) -> dict[str, Ballot]:
     """Of the rules that apply to the row. Each gives a label, or None; the schema's types overrule it."""
     ballots: dict[str, Ballot] = {}
@@ -94,7 +104,8 @@ def _rule(record: Any, schema: Schema, negative_label: str) -> tuple[str | None,
     label = _label(given.strip(), "field 'label'", schema, negative_label)
     types = Relation((), _types(fields.get("head"), "head"), _types(fields.get("tail"), "tail"))
     pattern = name_in(fields.get("pattern"), "pattern")
-    if not (pattern or types.head or types.tail):
+    # A misspelt column must not leave a rule that matches on its types alone.
+    if not pattern and (not (types.head or types.tail) or "{head}" in str(record).lower()):
         raise FieldError("pattern", "is missing")
     symmetric = label in schema and schema[label].symmetric
     name = name_in(fields.get("name"), "name")

@@ -17,9 +17,12 @@ logger = logging.getLogger(__name__)
 Ballot = dict[str, float | None]
 
 
-def with_row_types(schema: Schema, rows: Sequence[Row]) -> Schema:
+def types_in(rows: Sequence[Row]) -> set[str]:
+    return {str(row[side]["type"]).casefold() for row in rows for side in SIDES if "type" in row[side]}
+
+
+def with_row_types(schema: Schema, found: set[str]) -> Schema:
     """A type that no entity has may go by another name, as "person" does by PER: any that the schema lacks."""
-    found = {str(row[side]["type"]).casefold() for row in rows for side in SIDES if "type" in row[side]}
     named = {name.casefold() for relation in schema.values() for name in relation.head + relation.tail}
     missing, unnamed = named - found, tuple(sorted(found - named))
     if not (missing and unnamed):

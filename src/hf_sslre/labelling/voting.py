@@ -17,9 +17,9 @@ from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath
 from hf_sslre.inference.entities import DEFAULT_NER_MODEL, EntityFinder
 from hf_sslre.labelling.pairs import read_pairs
-from hf_sslre.labelling.rules import Rules, load_rules, rule_ballots
+from hf_sslre.labelling.rules import Rules, load_rules, rule_ballots, warn_of_absent_types
 from hf_sslre.labelling.teacher import entailment_ballots
-from hf_sslre.labelling.voters import Ballot, kb_ballots, with_row_types
+from hf_sslre.labelling.voters import Ballot, kb_ballots, types_in, with_row_types
 from hf_sslre.review.checked import Sources, apply_checked
 from hf_sslre.review.labels import relabelled, relation_from
 from hf_sslre.selection.sources.entailment import DEFAULT_ENTAILMENT_MODEL, Entailment
@@ -87,7 +87,9 @@ def label_rows(
     if replaced := sum(map(_has_unchecked_label, rows)):
         logger.warning("%s rows have a label already, which moves to original_relation.", f"{replaced:,}")
     rows = [relabelled(row, []) if _has_unchecked_label(row) else row for row in rows]
-    rows, relations = apply_checked(rows, checked, negative), with_row_types(relations, rows)
+    rows, types = apply_checked(rows, checked, negative), types_in(rows)
+    relations = with_row_types(relations, types)
+    warn_of_absent_types(functions, types)
 
     # Types prune the pairs: no source is asked about one that no relation takes.
     is_open = [any(relation.fits(row) for relation in relations.values()) for row in rows]
