@@ -65,6 +65,18 @@ def test_the_rule_finds_its_own_threshold(rate, shifts):
     assert evidence.noise_score.mean() == pytest.approx(rate, abs=0.07)
 
 
+@pytest.mark.parametrize(
+    ("rate", "signal", "least_right"), [(0.3, 6, 0.95), (0, 6, 0.99), (0, 2, 0.95), (0, 1.5, 0.95)]
+)
+def test_noise_is_found_among_more_labels_than_a_pair_has_candidates(rate, signal, least_right):
+    draw, true, labels = np.random.default_rng(0), np.arange(4000) % 80, [f"r{label}" for label in range(80)]
+    given = np.where(draw.random(4000) < rate, draw.integers(80, size=4000), true)
+    rows = [row | {"relation": labels[label]} for row, label in zip(rows_for(given * 0), given, strict=True)]
+    logits = (signal * np.eye(80)[true] + draw.normal(size=(4000, 80))).astype(np.float32)
+    many = Judge(Entries.from_rows(rows, labels, None, PROCESSOR), Neighbours(), [Classifier()])
+    assert (many.first(Outputs(logits, logits)).flagged == (given != true)).mean() > least_right
+
+
 def test_a_model_that_knows_nothing_flags_nothing():
     given = np.arange(2000) % 4
     assert not judge(rows_for(given)).first(outputs_for(given, signal=0)).flagged.any()

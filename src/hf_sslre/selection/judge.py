@@ -19,7 +19,7 @@ from hf_sslre.selection.sources.spans import Spans
 from hf_sslre.selection.verdicts import Rule, verdicts
 from hf_sslre.selection.votes import Votes
 
-_MOST_CANDIDATES = 20
+_LIKELY_LABELS = 15
 _SCORE_LIMIT = 12.0
 
 
@@ -132,15 +132,20 @@ class Judge:
         return Votes.from_entries(self.entries)
 
     def _candidates(self, logits: np.ndarray) -> np.ndarray:
-        """For each pair: its labels, those voted for, the negative label, and the model's likeliest others."""
+        """For each pair: its labels, those voted for, the negative label, the model's likeliest, and a few others."""
         entries, cost = self.entries, -logits.clip(-1e3, 1e3)
         if entries.negative_id is not None:
             cost[:, entries.negative_id] -= 4e3
         cost[self.votes.pair, self.votes.label] -= 8e3
         cost[entries.mention[entries.labelled], entries.given[entries.labelled]] -= 16e3
-        width = max(_MOST_CANDIDATES, int(entries.mention_labels.sum(axis=1).max()) + 1)
-        parts = np.array_split(cost, len(cost) // 100_000 + 1)
-        return np.concatenate([np.argsort(part, axis=1, kind="stable")[:, :width].astype(np.int32) for part in parts])
+        likely = max(_LIKELY_LABELS, int(entries.mention_labels.sum(axis=1).max()) + 1)
+        width, random, parts = likely + label_model.SAMPLED_LABELS, np.random.default_rng(0), []
+        for part in np.array_split(cost, len(cost) // 100_000 + 1):
+            order = np.argsort(part, axis=1, kind="stable")
+            if order.shape[1] > width:
+                order[:, likely:] = random.permuted(order[:, likely:], axis=1)
+            parts.append(order[:, :width].astype(np.int32))
+        return np.concatenate(parts)
 
     def _unchecked_labels(self, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The labels as they were before any check: marks on the candidates, and the id of each pair's first."""

@@ -18,6 +18,8 @@ from hf_sslre.selection.votes import Votes
 
 Parameters = dict[str, torch.Tensor]
 
+# Where the file has more labels than a pair has candidates, its last few are a random sample of the unlikely ones.
+SAMPLED_LABELS = 5
 # The model has few parameters, so a sample of this many pairs is enough to fit it.
 _MOST_FITTED = 30_000
 _APPLIED_AT_ONCE = 100_000
@@ -28,6 +30,8 @@ _LEAST_GAIN = 3.0
 # The anchors of a class are this share of its size. Its rates are shrunk as if by that many further anchors.
 _ANCHOR_SHARE = 0.4
 _PRIOR_ANCHORS = 50.0
+# The noise that anchors show counts in full, and not at all, when their purity falls by these shares over the ranks.
+_FALLS = (0.35, 0.6)
 _NOISE_RANGE = (0.01, 0.9)
 # Evidence counts in full from this agreement with the labels, this ROC-AUC, or this spread of its log ratios.
 _FULL_KAPPA, _FULL_AUC, _FULL_SEPARATION = 0.3, 0.6, 0.5
@@ -49,13 +53,14 @@ def pool_sources(
     """
     sample = _sample(len(candidates))
     labels, shares = torch.from_numpy(candidates[sample]).long(), torch.from_numpy(voted[sample])
+    omitted = _log_represented(candidates, classes)
 
     def calibrated(values: np.ndarray) -> tuple[Parameters, float]:
         evidence = torch.from_numpy(values[sample]).float()
 
         def loss(p: Parameters) -> torch.Tensor:
-            fit = (shares * (p["scale"].float() * evidence + _take(p["bias"], labels)).log_softmax(1)).double().sum()
-            return _gaussian(p, {"scale": 3.0, "bias": 3.0}) - fit
+            logits = p["scale"].float() * evidence + _take(p["bias"], labels) + omitted
+            return _gaussian(p, {"scale": 3.0, "bias": 3.0}) - (shares * logits.log_softmax(1)).double().sum()
 
         best = _minimised(loss, {"scale": np.zeros(()), "bias": np.zeros(classes)}, [(0.0, None)])
         return best, loss(best).item()
@@ -99,7 +104,11 @@ def anchor_confusion(candidates: np.ndarray, log_voted: np.ndarray, carried: np.
     # Evidence that hardly beats chance (by Cohen's kappa) cannot tell noise from its own ignorance.
     shares = sizes / max(sizes.sum(), 1)
     kappa = np.average((1 - miss_rate - shares) / np.maximum(1 - shares, 1e-9), weights=anchors * (1 - shares) + 1e-9)
-    informed = np.clip(kappa / _FULL_KAPPA, 0, 1) ** 2
+    # Noise lowers the anchors' purity alike at all ranks. Where it falls steeply, the evidence is too weak to show any.
+    mean_slope, mean_at_top = (np.average(values, weights=anchors + 1e-9) for values in (slope, at_top))
+    informed = np.clip(kappa / _FULL_KAPPA, 0, 1) ** 2 * np.interp(
+        mean_slope / max(1 - mean_at_top, 1e-9), _FALLS, (1, 0)
+    )
     noise = (informed * (_shrunk(at_top, anchors, _PRIOR_ANCHORS) - error)).clip(*_NOISE_RANGE)[:, None]
     counts += _PRIOR_ANCHORS * normalize((counts.sum(axis=0) + 1) * (1 - np.eye(classes)), "l1")
     return (1 - noise) * np.eye(classes) + noise * normalize(counts, "l1")
@@ -147,9 +156,10 @@ def fit_votes(
     def loss(p: Parameters) -> torch.Tensor:
         spreads = {"bias": 3.0, "from": 1.0, "to": 2.0, "cell": 1.0, "voter": 1.0, "kind": 1.0}
         prior = _gaussian(p, spreads) - _PRIOR_RIGHT_LABELS * log_further_confusion(p).diagonal().sum()
-        return prior - torch.add(*sample_terms(p)).logsumexp(1).double().sum()
+        log_prior, log_likelihood = sample_terms(p)
+        return prior - ((log_prior + omitted).log_softmax(1) + log_likelihood).logsumexp(1).double().sum()
 
-    sample_terms = terms_for(_sample(len(candidates)))
+    sample_terms, omitted = terms_for(_sample(len(candidates))), _log_represented(candidates, classes)
     start = {"scale": np.ones(()), "noise": np.array(-3 - np.log(classes)), "cell": np.zeros((classes, classes))}
     start |= {"voter": np.zeros(len(votes.voters)), "kind": np.zeros(len(kinds))}
     best = _minimised(loss, start | dict.fromkeys(("bias", "from", "to"), np.zeros(classes)), [(0.0, 5.0)])
@@ -346,6 +356,16 @@ def _shifted(
         too_few = np.bincount(group, weights * expit(log_odds + shift[group]), len(totals)) < totals
         low, high = np.where(too_few, shift, low), np.where(too_few, high, shift)
     return shift[group]
+
+
+def _log_represented(candidates: np.ndarray, classes: int) -> torch.Tensor:
+    """For each column, the log of how many labels it stands for in a fit, as in sampled softmax.
+
+    A given label is always a candidate. A fit that forgot the labels that are none would explain wrong labels by flat
+    evidence, and not by noise.
+    """
+    width = candidates.shape[1]
+    return ((torch.arange(width) >= width - SAMPLED_LABELS) * (classes - width) / SAMPLED_LABELS).log1p()
 
 
 def _parts(count: int) -> list[np.ndarray]:
