@@ -128,7 +128,7 @@ def test_candidate_spans_are_distinct_whole_words_within_a_window(texts, room, m
 def test_markers_read_the_cached_text_and_give_the_same_scores(family, tmp_path):
     model = SSLREForRelationExtraction.from_encoder(tiny.save_encoder(tmp_path, family), ["a", "b"])
     cache, windows, tokens = TextCache(), text_windows(TEXTS, model.tokenizer, 100), []
-    states = text_states(model, windows, cache, max_tokens=20)
+    states = text_states(model, windows.passages, cache, max_tokens=20)
     stock = model.encoder(input_ids=torch.tensor(windows.passages.tokens_of(0))[None], output_hidden_states=True)
     expected = torch.cat([stock.hidden_states[layer][0] for layer in span_layers(model.config)], dim=1)
     torch.testing.assert_close(states[: len(expected)], expected, atol=1e-5, rtol=1e-4)

@@ -287,3 +287,15 @@ def test_a_source_that_fails_on_one_label_does_not_condemn_it():
     source.scores[:, 2] = np.random.default_rng(3).normal(size=2000) - (true == 2)
     source.scores[:, 0] = 0
     assert judge(rows_for(true), source).first(outputs_for(true)).flagged[true == 2].mean() < 0.03
+
+
+def test_a_source_leaves_doubt_in_a_class_whose_other_noise_shows_in_the_file():
+    true = np.arange(4000) % 3 + 1
+    draw = np.random.default_rng(2)
+    slips, learned = (true != 1) & (draw.random(4000) < 0.15), draw.random(4000) < 0.1
+    labels = np.where(slips, 1, np.where(learned, true % 3 + 1, true))
+    source = sees(true, 3)
+    source.scores[:, 0], source.scores[:, 1] = 0, draw.normal(size=4000)
+    evidence = judge(rows_for(labels), source).first(outputs_for(np.where(slips, true, labels), 7))
+    unseen = learned & ~slips & (labels == 1)
+    assert np.median(evidence.noise_score[unseen]) > 0.01

@@ -117,5 +117,5 @@ def _headline(summary: dict[str, Any]) -> Iterator[str]:
 def _table(header: list[str], lines: list[list[str]], estimates: dict[str, dict[str, float]]) -> list[str]:
     if estimates:
         shown = {name: f"{it['rate']:.0%} ({it['low']:.0%} to {it['high']:.0%})" for name, it in estimates.items()}
-        header, lines = [*header, "wrong, by the sample"], [[*line, shown.get(line[0], "")] for line in lines]
+        header, lines = [*header, "wrong before checking"], [[*line, shown.get(line[0], "")] for line in lines]
     return [format_table([header, *lines]), ""] if lines else []

@@ -4,11 +4,13 @@ Extraction is imported only where it is used: it needs PyTorch, and an export pr
 """
 
 import json
+import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ from hf_sslre.files import StrPath, claim_file
 from hf_sslre.inference.predictor import Predictor, UnlabelledRowError
 from hf_sslre.launch import is_first
 from hf_sslre.metrics.tables import format_scores, format_table
+
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -52,7 +56,11 @@ def extract_file(
     from hf_sslre.inference.triples import extract_triples
 
     write = broadcast_result(lambda: triple_writer(output, overwrite, as_csv))
-    _write_once(extract_triples(predictor, Path(file), **options), write)
+    counter = count()
+    triples = zip(extract_triples(predictor, Path(file), **options), counter, strict=False)
+    _write_once((triple for triple, _ in triples), write)
+    if is_first():
+        logger.info("Triples found: %s.", f"{next(counter):,}")
 
 
 def evaluate_file(

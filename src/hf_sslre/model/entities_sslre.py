@@ -66,17 +66,13 @@ class SpanHead(nn.Module):
 
 @dataclass(frozen=True)
 class Windows:
-    """Texts in overlapping windows. Each is a passage with one placeholder pair, so that it can be packed."""
+    """Texts in overlapping windows. Each is a passage without pairs."""
 
     passages: Passages
     text: np.ndarray  # [windows] the text that each is from.
     offsets: np.ndarray  # [tokens, start and end] in characters.
     shapes: np.ndarray  # [tokens] letter case and the like, which an uncased encoder cannot see.
     edges: np.ndarray  # [tokens, start and end] whether a word starts or ends with the token.
-
-    def tokens(self, windows: np.ndarray) -> np.ndarray:
-        starts = self.passages.starts
-        return np.concatenate([np.arange(starts[window], starts[window + 1]) for window in windows])
 
     def spans(self, tokens: np.ndarray, max_tokens: int) -> np.ndarray:
         """[spans, first and last] every run of whole words within a window, as places in `tokens`."""
@@ -97,9 +93,8 @@ def text_windows(texts: Sequence[str], tokenizer: Any, room: int) -> Windows:
             table += [opening, *tokens[start : start + room], closing]
             starts.append(len(table))
             sources.append(number)
-    columns, count = np.array(table, np.int64).reshape(-1, 6), len(sources)
-    pairs = np.diff(starts)[:, None, None] + np.array([[-1, 0], [-1, 0]])
-    passages = Passages(columns[:, 0], np.array(starts), np.arange(count), pairs, np.zeros((count, 2), np.int64))
+    columns = np.array(table, np.int64).reshape(-1, 6)
+    passages = Passages.without_pairs(columns[:, 0], np.array(starts))
     return Windows(passages, np.array(sources), columns[:, 1:3], columns[:, 3], columns[:, 4:] > 0)
 
 
@@ -115,10 +110,10 @@ def _described(text: str, start: int, end: int) -> tuple[int, ...]:
 
 
 def text_states(
-    model: Any, windows: Windows, cache: TextCache | None = None, max_tokens: int | None = None, **precision: Any
+    model: Any, passages: Passages, cache: TextCache | None = None, max_tokens: int | None = None, **precision: Any
 ) -> torch.Tensor:
-    """The span head's input, for each of the windows' tokens. A `cache` keeps what floating markers will need."""
-    config, device, passages = model.config, model.device, windows.passages
+    """The span head's input, for each token of passages without pairs. A `cache` keeps what markers will need."""
+    config, device = model.config, model.device
     exported, inline = hasattr(config, "onnx_precision"), config.markers == "inline"
     half = None if exported else half_dtype(device, len(passages.tokens), **precision)
     cache = None if exported or inline else cache
@@ -132,7 +127,7 @@ def text_states(
             )
             model(**moved(inputs, device), cache=record)
             # The placeholder's floating markers follow the text, and its inline ones precede the closing token.
-            tokens, lengths = windows.tokens(batch), passages.length_of(batch)
+            tokens, lengths = passages.token_places(batch), passages.length_of(batch)
             firsts = inputs["marker_slots"][:, 0].numpy() - lengths + inline
             slots = torch.from_numpy(tokens + (firsts - passages.starts[batch]).repeat(lengths)).to(device)
             if states is None:
@@ -148,7 +143,7 @@ def find_entities(model: Any, texts: Sequence[str], **running: Any) -> list[list
     if not texts:
         return []
     windows, settings = text_windows(texts, model.tokenizer, model.config.max_text_length), model.config.span_head
-    states = text_states(model, windows, **running)
+    states = text_states(model, windows.passages, **running)
     return decode(model.span_head, windows, states, settings["max_tokens"], settings["label_frequency"])
 
 

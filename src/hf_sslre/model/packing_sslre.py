@@ -34,8 +34,17 @@ class Passages:
     spans: np.ndarray  # [pairs, head and tail, start and end] in tokens of that passage.
     types: np.ndarray  # [pairs, head and tail] entity type ids; 0 if absent or unknown.
 
+    @classmethod
+    def without_pairs(cls, tokens: np.ndarray, starts: np.ndarray) -> "Passages":
+        """Each passage gets one placeholder pair on its closing token, so that it can be packed."""
+        count, spans = len(starts) - 1, np.diff(starts)[:, None, None] + np.array([[-1, 0], [-1, 0]])
+        return cls(tokens, starts, np.arange(count), spans, np.zeros((count, 2), np.int64))
+
     def __len__(self) -> int:
         return len(self.passage)
+
+    def token_places(self, passages: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.arange(self.starts[passage], self.starts[passage + 1]) for passage in passages])
 
     def tokens_of(self, passage: int) -> np.ndarray:
         return self.tokens[self.starts[passage] : self.starts[passage + 1]]

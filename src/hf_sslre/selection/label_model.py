@@ -281,7 +281,12 @@ def add_independent(
     # Within a class, the labels that are most in doubt already take more of it.
     log_odds = _log_odds(log_posterior, given).clip(-_SURE_LOG_ODDS, _SURE_LOG_ODDS) / 2 - logit(wrong.clip(1e-3))
     own = (posterior * given).sum(axis=1)
-    kept = _shifted(log_odds, pairs.given, np.bincount(pairs.given, 1 - wrong, classes), own)
+    # Some of what a source rejects is news in any case. Or a class whose noise shows in the file would be the only one
+    # with no doubt left, and its wrong labels would rank below the others' right ones.
+    right = (
+        np.bincount(pairs.given, one, classes) for one in (1 - wrong, own * (1 - wrong * (1 - unstated[:, 0]) / 2))
+    )
+    kept = _shifted(log_odds, pairs.given, np.minimum(*right), own)
     kept = expit(kept + log_odds)[:, None].astype(np.float32)
     rivals = softmax(np.where(given, -1e4, log_prior), axis=1)
     rivals += unstated * ((pairs.candidates == pairs.negative_id) - rivals)

@@ -57,7 +57,9 @@ def _fitted(model: Any, rows: Sequence[Row], args: Any) -> tuple[Any, Any, Any]:
         return None, None, None
     parts = texts[held_out:], texts[:held_out]
     windows, test_windows = (text_windows(part, model.tokenizer, model.config.max_text_length) for part in parts)
-    states, test_states = (text_states(model, one, bf16=bool(args.bf16)).cpu() for one in (windows, test_windows))
+    states, test_states = (
+        text_states(model, one.passages, bf16=bool(args.bf16)).cpu() for one in (windows, test_windows)
+    )
     examples = _examples(windows, listed[held_out:])
     widths = np.concatenate([np.diff(one.spans[one.classes > 0]).ravel() + 1 for one in examples])
     if not len(widths):
@@ -95,7 +97,7 @@ def _sample(rows: Sequence[Row], random: np.random.Generator) -> tuple[list[str]
 def _examples(windows: Windows, listed: list[Listed]) -> list[_Example]:
     examples = []
     for window, text in enumerate(windows.text):
-        tokens = windows.tokens(np.array([window]))
+        tokens = windows.passages.token_places(np.array([window]))
         spans = windows.spans(tokens, MAX_ENTITY_TOKENS)
         starts, ends = windows.offsets[tokens[spans[:, 0]], 0], windows.offsets[tokens[spans[:, 1]], 1]
         classes, sure = np.zeros(len(spans), np.int64), np.zeros(len(spans), bool)

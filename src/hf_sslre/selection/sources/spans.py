@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from hf_sslre.distributed import all_reduce, rank_and_size
-from hf_sslre.model.entities_sslre import Windows, text_states
+from hf_sslre.model.entities_sslre import text_states
 from hf_sslre.model.packing_sslre import Passages
 from hf_sslre.selection.sources import FOLDS, ModelOutputs, Pairs
 
@@ -29,16 +29,14 @@ def span_vectors(model: Any, passages: Passages, pairs: np.ndarray, **precision:
     for start in range(rank * _PASSAGES_AT_ONCE, len(distinct), processes * _PASSAGES_AT_ONCE):
         texts = [passages.tokens_of(passage) for passage in distinct[start : start + _PASSAGES_AT_ONCE]]
         starts, count = np.cumsum([0, *map(len, texts)]), len(texts)
-        placeholders = np.diff(starts)[:, None, None] + np.array([[-1, 0], [-1, 0]])
-        bare = Passages(np.concatenate(texts), starts, np.arange(count), placeholders, np.zeros((count, 2), np.int64))
-        states = text_states(model, Windows(bare, *[np.zeros(0)] * 4), **precision)[:, width : 2 * width].float().cpu()
+        bare = Passages.without_pairs(np.concatenate(texts), starts)
+        states = text_states(model, bare, **precision)[:, width : 2 * width].float().cpu()
         own = np.flatnonzero((of_pair >= start) & (of_pair < start + count))
         spans, text = passages.spans[pairs[own]], of_pair[own] - start
         between = np.column_stack([spans[:, :, 1].min(axis=1), spans[:, :, 0].max(axis=1)])
         sentence = np.column_stack([np.ones_like(text), np.diff(starts)[text] - 1])
-        first, end = (np.dstack([*spans.transpose(1, 0, 2), between, sentence]) + starts[text, None, None]).swapaxes(
-            0, 1
-        )
+        bounds = np.dstack([*spans.transpose(1, 0, 2), between, sentence]) + starts[text, None, None]
+        first, end = bounds.swapaxes(0, 1)
         sums = torch.nn.functional.pad(states.double().cumsum(0), (0, 0, 1, 0)).numpy()
         vectors[own] = (sums[np.maximum(end, first)] - sums[first]) / np.maximum(end - first, 1)[..., None]
     return all_reduce(vectors)
