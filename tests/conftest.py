@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+# Numba, which PyOD starts, would give PyTorch a thread for each core, and the test processes would fight over them.
+os.environ.setdefault("NUMBA_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
