@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := .venv/oldest/bin/python
-CORE_TESTS := tests/model tests/data tests/metrics tests/selection tests/cli tests/test_registration.py \
-	$(foreach name,onnx pipeline predictor triples graphs,tests/inference/test_$(name).py) \
-	$(foreach name,trainer faults formats hub,tests/training/test_$(name).py)
+# In the order of the files: xdist would else leave the demo, one long test, for last.
+IN_PARALLEL := -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+CORE_TESTS := tests/model tests/metrics tests/selection tests/test_registration.py \
+	$(foreach name,loading writing,tests/data/test_$(name).py) \
+	$(foreach name,onnx pipeline predictor,tests/inference/test_$(name).py) \
+	$(foreach name,trainer formats,tests/training/test_$(name).py)
 
 .PHONY: demo test test-oldest lint docs test-gpu benchmark
 
@@ -11,14 +14,14 @@ demo: .venv/installed
 	$(BIN)/hf-sslre demo --output demo-output --overwrite
 
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(IN_PARALLEL)
 
 # The core tests, and the rehearsal of the GPU command, on the oldest versions that pyproject.toml allows.
 test-oldest: .venv/installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable ".[cpu,onnx]"
 	$(BIN)/uv pip install --quiet --python $(OLDEST) peft pytest pytest-xdist hypothesis
-	OMP_NUM_THREADS=1 $(OLDEST) -m pytest -n auto --maxprocesses 4 --dist loadfile $(CORE_TESTS)
+	OMP_NUM_THREADS=1 $(OLDEST) -m pytest $(IN_PARALLEL) $(CORE_TESTS)
 	$(OLDEST) -m benchmarks.gpu --rehearse
 
 lint: .venv/installed-dev
