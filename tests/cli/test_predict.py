@@ -93,7 +93,7 @@ def test_two_processes_write_what_one_does(tiny_model, rows_file, capsys, comman
     assert [(one.code, one.out) for one in ended] == [(0, capsys.readouterr().out), (0, "")]
 
 
-def test_two_processes_extract_what_one_does(tiny_model, tmp_path, capsys):
+def test_two_processes_extract_what_one_does(tiny_model, tmp_path, capsys, caplog):
     rows = tiny.make_rows(300)
     (tmp_path / "text.txt").write_text("\n\n".join(row["text"] for row in rows))
     (tmp_path / "names.txt").write_text("\n".join(sorted({row[side]["name"] for row in rows for side in "ht"})))
@@ -102,7 +102,8 @@ def test_two_processes_extract_what_one_does(tiny_model, tmp_path, capsys):
     ended = forked.run_ranks(main, words)
     assert main(words) == 0
     assert [(one.code, one.out) for one in ended] == [(0, capsys.readouterr().out), (0, "")]
-    assert len(output_rows(ended[0].out)) > 1
+    assert (count := len(output_rows(ended[0].out))) > 1
+    assert f"Triples found: {count}." in caplog.text
 
 
 def test_a_bad_file_stops_both_processes(tiny_model, tmp_path):

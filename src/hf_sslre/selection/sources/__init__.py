@@ -28,8 +28,8 @@ class Pairs:
         labels: The label names, in the order of their ids.
         negative_id: The id of the label that means "no relation", if there is one.
         given: [pairs] the id of each pair's label; of several, the first.
-        candidates: [pairs, at most 20] the ids of the labels that may be true: those voted for, then the likeliest.
-            Scores for other labels are not used.
+        candidates: [pairs, at most 20] the ids of the labels that may be true: those voted for, then the likeliest,
+            then a few others. Scores for other labels are not used.
     """
 
     rows: list[Row]
