@@ -33,8 +33,9 @@ def from_frozen_vectors(run: Run) -> np.ndarray:
     vectors = scale(untrained.vectors_for(run.rows).cpu().numpy().astype(np.float64)).astype(np.float32)
     best, least = np.zeros(0), np.inf
     for inverse_penalty in _INVERSE_PENALTIES:
-        classifier = LogisticRegression(C=inverse_penalty, max_iter=1000)
-        found = cross_val_predict(classifier, vectors, run.given, cv=folds_of(run), method="predict_proba")
+        classifier = LogisticRegression(max_iter=1000)
+        scaled = vectors * inverse_penalty**0.5  # The same as `C`, which scikit-learn 1.10 deprecates.
+        found = cross_val_predict(classifier, scaled, run.given, cv=folds_of(run), method="predict_proba")
         if (loss := log_loss(run.given, found)) >= least:
             break
         best, least = found, loss

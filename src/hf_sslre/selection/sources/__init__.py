@@ -68,8 +68,9 @@ def out_of_fold_scores(features: Any, pairs: Pairs, inverse_penalty: float) -> n
         seen, held_out = sample[pairs.folds[sample] != fold], np.flatnonzero(pairs.folds == fold)
         if not 1 < len(np.unique(pairs.given[seen])) <= len(seen) / 2:
             continue
+        weights = np.full(len(seen), inverse_penalty)  # The same as `C`, which scikit-learn 1.10 deprecates.
         with threadpool_limits(1):  # One thread gives the same sums on every run.
-            model = LogisticRegression(C=inverse_penalty, tol=3e-4, max_iter=300).fit(features[seen], pairs.given[seen])
+            model = LogisticRegression(tol=3e-4, max_iter=300).fit(features[seen], pairs.given[seen], weights)
         prior = np.bincount(pairs.given[seen])[model.classes_] / len(seen)
         for part in np.array_split(held_out, len(held_out) // _SCORED_AT_ONCE + 1):
             scores[np.ix_(part, model.classes_)] = np.log(model.predict_proba(features[part]) / prior + 1e-9)
