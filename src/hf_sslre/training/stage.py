@@ -83,7 +83,9 @@ class StageTrainer(Trainer):
     def replaying(self) -> Iterator[None]:
         """Training steps use CUDA graphs, where they can. The graphs' memory is given back afterwards."""
         is_able = self.args.uses_cuda_graphs(self.model.config) and not self.model.is_gradient_checkpointing
-        self._graphs = GraphedEncoder(self.model) if is_able else None
+        # A subclass's loss may switch modes or go backward twice, and a replay would not follow.
+        has_our_loss = type(self).compute_loss is StageTrainer.compute_loss
+        self._graphs = GraphedEncoder(self.model) if is_able and has_our_loss else None
         try:
             yield
         finally:
