@@ -31,7 +31,7 @@ from hf_sslre.training.setup import CPU_ENCODER
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 WORKS = ["train", "later", "predict", "pipeline", "whole", "default", "onnx"]
-PREDICTION_TRIES = 3
+TRAINING_TRIES, PREDICTION_TRIES = 2, 3
 
 
 def now() -> float:
@@ -83,22 +83,33 @@ class Comparison:
         args = SSLRETrainingArguments(self.scratch, learn_entities=False, **quiet, **settings)
         return SSLRETrainer(self.options.encoder, args, train_dataset=rows)
 
-    def stock_rates(self, method: str, variants: list[Recipe], tries: int = 1) -> tuple[float, float]:
-        """Of the fastest tuned variant, and of OpenNRE's recipe."""
-        trial = sorted(self.rows, key=lambda row: len(row["text"]))[len(self.rows) // 2 :][: len(self.few)]
+    def beside_stock(
+        self, method: str, variants: list[Recipe], ways: dict[str, Callable[[], float]], tries: int
+    ) -> tuple[dict[str, float], tuple[float, float]]:
+        """Each way's least seconds, and the rates of the fastest tuned variant and of OpenNRE's recipe.
+
+        The sides take turns, since a shared machine's speed drifts.
+        """
+        trial = sorted(self.rows, key=lambda row: len(row["text"]))[len(self.rows) // 2 :][: 4 * len(self.few)]
         runs = [getattr(self.stock(recipe), method) for recipe in variants]
         best = min(runs, key=lambda run: seconds(run, trial, tries=2))
         opennre = getattr(self.stock(replace(self.tuned, tuned=False)), method)
         opennre(self.few[:8])
-        tuned = len(self.rows) / seconds(best, self.rows, tries=tries)
-        return tuned, len(self.few) / seconds(opennre, self.few, tries=tries)
+        sides = {"tuned": partial(seconds, best, self.rows), "opennre": partial(seconds, opennre, self.few), **ways}
+        turns = [{name: timed() for name, timed in sides.items()} for _ in range(tries)]
+        least = {name: min(turn[name] for turn in turns) for name in sides}
+        return least, (len(self.rows) / least["tuned"], len(self.few) / least["opennre"])
 
     def train(self) -> None:
-        rates = self.stock_rates("train_epoch", [replace(self.tuned, attention=name) for name in ("eager", "sdpa")])
+        def epoch() -> float:
+            self.trained = self.trainer(self.rows, method="supervised", num_train_epochs=1)
+            return seconds(self.trained.train)
+
         self.trainer(self.rows, method="supervised", max_steps=2).train()
-        trainer = self.trainer(self.rows, method="supervised", num_train_epochs=1)
-        elapsed = seconds(trainer.train)
-        self.report("supervised epoch", elapsed, rates, f"{self.useful_flops(trainer) / elapsed / peak_flops():.0%}")
+        variants = [replace(self.tuned, attention=name) for name in ("eager", "sdpa")]
+        least, rates = self.beside_stock("train_epoch", variants, {"ours": epoch}, TRAINING_TRIES)
+        share = self.useful_flops(self.trained) / least["ours"] / peak_flops()
+        self.report("supervised epoch", least["ours"], rates, f"{share:.0%}")
         if "whole" in self.options.works and self.task == "nyt":
             # The epochs that the whole task gets by default; a sample alone would be given more.
             whole = self.trainer(self.rows, warmup_epochs=1, num_train_epochs=2)
@@ -124,7 +135,6 @@ class Comparison:
     def predict(self) -> None:
         sizes = (16, 64) if DEVICE.type == "cpu" else (256, 1024)
         variants = [Recipe(True, name, size) for name in ("eager", "sdpa") for size in sizes]
-        rates = self.stock_rates("predict", variants, PREDICTION_TRIES)
         trainer = self.trainer(self.rows)
         trainer.save_model()
         predictor = Predictor(self.scratch)
@@ -138,9 +148,11 @@ class Comparison:
             export_onnx(self.scratch, Path(self.scratch, "int8"), "int8")
             int8 = Predictor(Path(self.scratch, "int8"))
             ways["ONNX int8"] = lambda rows: list(int8.predict(rows))
+        timed = {name: partial(seconds, way, self.rows) for name, way in ways.items()}
+        least, rates = self.beside_stock("predict", variants, timed, PREDICTION_TRIES)
         for name, way in ways.items():
-            latency, elapsed = seconds(way, self.rows[:1], tries=5), seconds(way, self.rows, tries=PREDICTION_TRIES)
-            self.report(f"prediction, {name}", elapsed, rates, f"{1000 * latency:.0f} ms for one row")
+            latency = seconds(way, self.rows[:1], tries=5)
+            self.report(f"prediction, {name}", least[name], rates, f"{1000 * latency:.0f} ms for one row")
         if "ONNX int8" in ways:
             write_rows(self.rows[:1], file := Path(self.scratch, "row.jsonl"))
             command = [sys.executable, "-m", "hf_sslre", "predict", Path(self.scratch, "int8"), file]
