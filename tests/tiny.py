@@ -60,13 +60,6 @@ def make_rows(count, noise=0.0, seed=0):
     return rows
 
 
-def make_uneven_rows(count, seed):
-    """Rows of very different lengths, with entity types on some."""
-    draw, rows = random.Random(seed), make_rows(count, seed=seed)
-    typed = [row | {"h": row["h"] | {"type": draw.choice(["person", "other"])}} for row in rows]
-    return [row | {"text": row["text"] + " today" * draw.choice([0, 10, 70, 110])} for row in typed]
-
-
 def make_tokenizer():
     words = {word for text in [*NAMES, *OPENINGS, *chain(*PHRASES.values())] for word in text.split()}
     letters = string.ascii_lowercase + string.digits

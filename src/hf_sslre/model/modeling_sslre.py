@@ -248,9 +248,8 @@ class SSLREForRelationExtraction(SelfContainedModel):
         """
         if given := [name for name, value in unused.items() if value is not None and name != "return_dict"]:
             raise TypeError(f"this model takes no {given[0]}: make its inputs with SSLREProcessor")
-        tokens = {"input_ids": input_ids, "position_ids": position_ids, "token_slots": token_slots}
-        pairs = {"entity_ids": entity_ids, "marker_slots": marker_slots, "type_ids": type_ids}
-        first = self.encode_pairs(**tokens, **pairs, block_owners=block_owners, dropout=dropout, cache=cache)
+        inputs = input_ids, position_ids, entity_ids, marker_slots, token_slots, block_owners, type_ids
+        first = self.encode_pairs(*inputs, dropout, cache)
         vectors = torch.cat([first, *(self.encode_pairs(**view) for view in more_views)])
         with torch.autocast(vectors.device.type, enabled=False):
             vectors = vectors.to(self.classifier.weight.dtype)

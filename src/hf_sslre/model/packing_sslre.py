@@ -22,7 +22,6 @@ MAX_ENTITY_TOKENS = 16
 # In `block_owners`, a floating marker holds its pair's number, and the other slots hold one of these.
 TEXT, PADDING = -1, -2
 _ROWS_AT_ONCE = 4096
-_LEAST_FIXED_WIDTH = 64  # A GPU's attention works on tiles of this size.
 
 
 @dataclass(frozen=True)
@@ -231,7 +230,6 @@ def pack_arrays(
     *,
     pad_to_multiple_of: int = 1,
     block_cost: int | None = 4096,
-    fixed_widths: bool = False,
     margins: np.ndarray | None = None,
     typed: np.ndarray | None = None,
 ) -> dict[str, Any]:
@@ -241,7 +239,6 @@ def pack_arrays(
         pad_to_multiple_of: Rounds the number of tokens up, for kernels that are compiled for each shape. The blocks'
             widths are rounded too, to at most a multiple of 8.
         block_cost: The attention cells of padding that one more block must save. None gives a single block.
-        fixed_widths: Make the blocks' widths powers of two instead, for CUDA graphs.
         margins: [passages, 3] to train on less text: the tokens to keep before a pair, after it, and inward from each
             entity. The kept tokens keep their position ids.
         typed: A mask over all of the passages' pairs. Where it is False, the model is not told the entity types.
@@ -261,10 +258,7 @@ def pack_arrays(
         (tokens.positions * (tokens.owners == TEXT), tokens.owners, tokens.passes, -lengths[tokens.passes])
     )
     lengths = np.sort(lengths)[::-1]
-    if fixed_widths:
-        widths = 2 ** np.ceil(np.log2(lengths.clip(min=_LEAST_FIXED_WIDTH))).astype(np.int64)
-    else:
-        widths = _fitting_widths(lengths + -lengths % min(pad_to_multiple_of, 8), block_cost)
+    widths = _fitting_widths(lengths + -lengths % min(pad_to_multiple_of, 8), block_cost)
     token_slots = np.arange(len(order)) + np.repeat((widths - lengths).cumsum() - (widths - lengths), lengths)
     arrays = {
         "input_ids": tokens.ids[order],

@@ -11,7 +11,6 @@ from accelerate.utils import parse_flag_from_env
 from transformers import PreTrainedConfig, TrainingArguments
 
 from hf_sslre.errors import SSLREError
-from hf_sslre.model.configuration_sslre import PACKED_FAMILIES
 from hf_sslre.model.running_sslre import has_fast_bf16
 from hf_sslre.selection.entries import Entries
 from hf_sslre.selection.sources.entailment import DEFAULT_ENTAILMENT_MODEL
@@ -115,7 +114,6 @@ class SSLRETrainingArguments(TrainingArguments):
     entity_types: bool = _setting("Give the model the entities' types, and limit the relations by them.", True)
     learn_entities: bool = _setting("After training, fit a span head that finds entities in raw text.", True)
     context_tokens: int = _setting("Train faster on about this many tokens beside a pair; 0 reads them all.")
-    cuda_graphs: bool = _setting("On one GPU, replay the encoder's passes: faster, for more memory.", True)
 
     # Selection.
     selection: str = _setting(
@@ -215,12 +213,6 @@ class SSLRETrainingArguments(TrainingArguments):
     def context_for(self, config: PreTrainedConfig) -> int:
         """Markers without a geometry would be misled, in prediction, by far words that they never saw in training."""
         return self.context_tokens if config.marker_geometry else 0
-
-    def uses_cuda_graphs(self, config: PreTrainedConfig) -> bool:
-        """Not with the settings that ask for less memory, for a compiler, or for the same bits after a resume."""
-        wanted = self.cuda_graphs and not (self.gradient_checkpointing or self.torch_compile or self.full_determinism)
-        one_gpu = self.device.type == "cuda" and self.world_size == 1
-        return wanted and one_gpu and config.text_config.model_type in PACKED_FAMILIES
 
     def rate_for(self, encoder: PreTrainedConfig) -> float:
         """The rate given, or else 2e-4 for MiniLM-L6, 3.5e-5 for a base encoder and 1.4e-5 for a large one."""

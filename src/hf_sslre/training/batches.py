@@ -104,8 +104,6 @@ class PairedBatches:
 
     def pack(self, entries: np.ndarray) -> dict[str, Any]:
         options = packing_options(self.args.device, self.args.bf16 or self.args.fp16)
-        if self.args.uses_cuda_graphs(self.config):
-            options = {"fixed_widths": True}
         return pack(self.passages, entries, str(self.config.markers), margins=self.margins, typed=self.typed, **options)
 
     def plan(self) -> tuple[list[list[np.ndarray]], list[list[np.ndarray]]]:

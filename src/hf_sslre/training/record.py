@@ -33,8 +33,8 @@ _INHERITED = [
 
 
 def settings_of(args: SSLRETrainingArguments, described: bool) -> dict[str, Any]:
-    left_out = {field.name for field in fields(TrainingArguments)} | {"learn_entities", "cuda_graphs"}
-    names = [field.name for field in fields(args) if field.name not in left_out] + _INHERITED
+    inherited = {field.name for field in fields(TrainingArguments)}
+    names = [field.name for field in fields(args) if field.name not in inherited | {"learn_entities"}] + _INHERITED
     settings = json.loads(json.dumps({name: getattr(args, name) for name in names}))
     if Path(args.entailment_model).is_dir():
         settings["entailment_model"] = Path(args.entailment_model).name

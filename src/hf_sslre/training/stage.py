@@ -1,7 +1,7 @@
 """One stage of training on a fixed set of entries: the Trainer's loop, with our batches, loss and checkpoints."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing
 from functools import partial
 from itertools import islice
 from operator import itemgetter
@@ -23,7 +23,6 @@ from hf_sslre.training import checkpoints
 from hf_sslre.training.arguments import SHARDING_REFUSED, SSLRETrainingArguments
 from hf_sslre.training.batches import PairedBatches, Step
 from hf_sslre.training.callbacks import BeforeEachEpoch, Monitor, Progress, SaveOnInterrupt
-from hf_sslre.training.graphs import GraphedEncoder
 from hf_sslre.training.objective import Objective
 
 
@@ -47,7 +46,6 @@ class StageTrainer(Trainer):
             raise SSLREError(SHARDING_REFUSED)
         set_timeout(args.ddp_timeout)
         self.batches: Any = None  # PairedBatches, once a stage has begun.
-        self._graphs: GraphedEncoder | None = None
         self._interrupt, self._progress = SaveOnInterrupt(args.enable_jit_checkpoint), Progress(title)
         for callback in (ProgressCallback, PrinterCallback):
             self.remove_callback(callback)
@@ -63,7 +61,7 @@ class StageTrainer(Trainer):
         self.monitor = Monitor(self.model.config.labels, self.args.device)
         if not self.model.config.adapters:  # With adapters, the whole encoder is frozen already.
             self.model.get_input_embeddings().requires_grad_(not self.args.freeze_word_embeddings)
-        with reporting_lost_process(), closing(self._progress), self.replaying(), ExitStack() as stack:
+        with reporting_lost_process(), closing(self._progress), ExitStack() as stack:
             if run:
                 stack.enter_context(self._interrupt.listening())
             if resumed:
@@ -78,22 +76,6 @@ class StageTrainer(Trainer):
         self.model._is_accelerate_prepared = False
         self.model_wrapped = self.model
         return output
-
-    @contextmanager
-    def replaying(self) -> Iterator[None]:
-        """Training steps use CUDA graphs, where they can. The graphs' memory is given back afterwards."""
-        is_able = self.args.uses_cuda_graphs(self.model.config) and not self.model.is_gradient_checkpointing
-        # A subclass's loss may switch modes or go backward twice, and a replay would not follow.
-        has_our_loss = type(self).compute_loss is StageTrainer.compute_loss
-        self._graphs = GraphedEncoder(self.model) if is_able and has_our_loss else None
-        try:
-            yield
-        finally:
-            self._graphs = None
-
-    def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
-        with self._graphs.step() if self._graphs else nullcontext():
-            return super().training_step(*args, **kwargs)
 
     def get_train_dataloader(self) -> DataLoader:
         if self.batches is None:
