@@ -129,5 +129,11 @@ def best_model(encoder):
 
 
 def separate_checks(encoder, rows_file):
-    audited = main(["audit", rows_file, "--encoder", encoder, "--output", "audit"])
-    return {"audited": audited, "world": rank_and_size()[1], "errors": faults(encoder), "best": best_model(encoder)}
+    checks = {"errors": faults(encoder), "best": best_model(encoder), "world": rank_and_size()[1]}
+    return checks | {"audited": main(["audit", rows_file, "--encoder", encoder, "--output", "audit"])}
+
+
+def gloo_threads_after(words):
+    assert main([str(word) for word in words]) == 0
+    names = [file.read_text() for file in Path("/proc/self/task").glob("*/comm")]
+    return [name for name in names if "gloo" in name]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -49,6 +50,13 @@ def set_timeout(seconds: float) -> None:
     """On the CPU, Transformers does not pass `ddp_timeout` on."""
     if rank_and_size()[1] > 1 and dist.get_backend() == "gloo":
         dist.group.WORLD.set_timeout(timedelta(seconds=seconds))
+
+
+def end_process_group() -> None:
+    """Gloo's threads must end before Python does: one that frees a tensor during shutdown aborts the process."""
+    if rank_and_size()[1] > 1:
+        gc.collect()  # DistributedDataParallel holds the group, and would wait for those threads with the GIL held.
+        dist.destroy_process_group()
 
 
 def all_reduce(values: np.ndarray) -> np.ndarray:

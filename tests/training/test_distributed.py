@@ -158,6 +158,11 @@ def test_after_ctrl_c_and_dead_processes_separate_machines_resume_to_the_same_by
     assert (second.out, second.err, list(cwds[1].iterdir())) == ("", "", [])
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_command_leaves_no_thread_that_could_abort_its_exit(words, tmp_path):
+    assert values_of(forked.run_ranks(two_ranks.gloo_threads_after, words, cwds=[tmp_path] * 2)) == [[], []]
+
+
 def test_a_full_disk_of_the_first_process_stops_both_at_a_checkpoint(words, tmp_path):
     ended = forked.run_ranks(
         mishaps.command, words, None, Mishap("warm-up", 1, largest_file=100_000), cwds=[tmp_path] * 2

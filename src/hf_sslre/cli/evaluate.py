@@ -34,9 +34,9 @@ def run(args: argparse.Namespace) -> None:
         raise SSLREError(f"--{min(finding).replace('_', '-')} needs --end-to-end")
     if args.curve and args.end_to_end:
         raise SSLREError("--curve is of bags, which --end-to-end does not score")
-    with predictor_for(args) as predictor:
-        common = predictor, args.file, args.output, args.overwrite, options.reading_options(args)
-        if args.end_to_end:
-            evaluate_end_to_end(*common, args.json, threshold=args.threshold, **finding)
-        else:
-            evaluate_file(*common, args.curve, args.json, threshold=args.threshold, bag_pooling=args.bag_pooling)
+    predictor = predictor_for(args)
+    common = predictor, args.file, args.output, args.overwrite, options.reading_options(args)
+    if args.end_to_end:
+        evaluate_end_to_end(*common, args.json, threshold=args.threshold, **finding)
+    else:
+        evaluate_file(*common, args.curve, args.json, threshold=args.threshold, bag_pooling=args.bag_pooling)

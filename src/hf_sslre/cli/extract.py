@@ -36,5 +36,5 @@ def run(args: argparse.Namespace) -> None:
 
     names = "threshold", "merge", "language", "lines", "text_column", "encoding"
     options = finding_options(args) | {name: vars(args)[name] for name in names}
-    with predictor_for(args) as predictor:
-        extract_file(predictor, args.text, args.output, args.overwrite, args.csv, **options)
+    predictor = predictor_for(args)
+    extract_file(predictor, args.text, args.output, args.overwrite, args.csv, **options)

@@ -12,7 +12,7 @@ from hf_sslre import __version__
 from hf_sslre.cli.allocator import reuse_freed_memory
 from hf_sslre.cli.options import refuse_output_as_input
 from hf_sslre.errors import SSLREError
-from hf_sslre.launch import is_first
+from hf_sslre.launch import is_first, is_one_of_several
 
 # Each is a module here with `add_arguments(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {
@@ -72,6 +72,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         refuse_output_as_input(args)
         reuse_freed_memory()
         args.run(args)
+        if is_one_of_several():
+            from hf_sslre.distributed import end_process_group
+
+            end_process_group()
     except BrokenPipeError:
         # The reader left, as `| head` does; keep the interpreter's last flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

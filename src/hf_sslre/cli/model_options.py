@@ -1,8 +1,6 @@
 """Options of the commands that run a trained model."""
 
 import argparse
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -48,11 +46,10 @@ def finding_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: vars(args)[name] for name in names if vars(args)[name] not in (None, False)}
 
 
-@contextmanager
-def predictor_for(args: argparse.Namespace) -> Iterator["Predictor"]:
+def predictor_for(args: argparse.Namespace) -> "Predictor":
     from hf_sslre.inference.files import launched_predictor
 
     running = {"device": args.device, "precision": args.precision, "batch_tokens": args.batch_tokens}
-    with launched_predictor(args.model, **running) as predictor:
-        args.negative_label = predictor.config.negative_label  # For --add-negatives.
-        yield predictor
+    predictor = launched_predictor(args.model, **running)
+    args.negative_label = predictor.config.negative_label  # For --add-negatives.
+    return predictor

@@ -16,6 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from hf_sslre.inference.files import predict_file
 
-    with predictor_for(args) as predictor:
-        reading = options.reading_options(args)
-        predict_file(predictor, args.file, args.output, args.overwrite, reading, threshold=args.threshold)
+    predictor = predictor_for(args)
+    reading = options.reading_options(args)
+    predict_file(predictor, args.file, args.output, args.overwrite, reading, threshold=args.threshold)

@@ -5,10 +5,9 @@ Extraction is imported only where it is used: it needs PyTorch, and an export pr
 
 import json
 import logging
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -21,23 +20,20 @@ from hf_sslre.distributed import broadcast_result, rank_and_size
 from hf_sslre.errors import SSLREError
 from hf_sslre.files import StrPath, claim_file
 from hf_sslre.inference.predictor import Predictor, UnlabelledRowError
-from hf_sslre.launch import is_first
+from hf_sslre.launch import is_first, is_one_of_several
 from hf_sslre.metrics.tables import format_scores, format_table
 
 logger = logging.getLogger(__name__)
 
 
-@contextmanager
-def launched_predictor(model: StrPath, **options: Any) -> Iterator[Predictor]:
+def launched_predictor(model: StrPath, **options: Any) -> Predictor:
     """A predictor that shares its work with the other processes of `torchrun` or `accelerate launch`."""
     predictor = Predictor(model, progress=is_first(), shared=True, **options)
-    with ExitStack() as stack:
-        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            from accelerate import PartialState
+    if is_one_of_several():
+        from accelerate import PartialState
 
-            on_cpu = bool(predictor.export) or predictor.model.device.type == "cpu"
-            stack.callback(PartialState(cpu=on_cpu).destroy_process_group)
-        yield predictor
+        PartialState(cpu=bool(predictor.export) or predictor.model.device.type == "cpu")  # Starts the process group.
+    return predictor
 
 
 def predict_file(
