@@ -118,6 +118,7 @@ def _session(file: Path) -> Any:
     options = runtime.SessionOptions()
     options.intra_op_num_threads = _threads()
     options.enable_mem_pattern = False  # It is kept for each shape, and shapes do not repeat.
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Idle threads would slow the next session.
     slower = ["SkipLayerNormFusion"]  # On the CPU, than the two steps that it joins.
     try:
         return runtime.InferenceSession(str(file), options, ["CPUExecutionProvider"], disabled_optimizers=slower)
