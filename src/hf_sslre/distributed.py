@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from wrapt import lazy_import
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     import torch.distributed as dist
 else:  # An export runs without PyTorch, which takes seconds to import.
     torch, dist = lazy_import("torch"), lazy_import("torch.distributed")
-
-T = TypeVar("T")
 
 
 def rank_and_size() -> tuple[int, int]:
@@ -71,7 +69,7 @@ def all_reduce(values: np.ndarray) -> np.ndarray:
     return total.cpu().numpy()
 
 
-def broadcast_result(work: Callable[[], T]) -> T:
+def broadcast_result[T](work: Callable[[], T]) -> T:
     """Run `work` in the first process alone. Every process gets its result, or its error."""
     rank, processes = rank_and_size()
     if processes == 1:
@@ -82,21 +80,21 @@ def broadcast_result(work: Callable[[], T]) -> T:
     return _results(received)[0]
 
 
-def broadcast_items(items: Iterable[T]) -> Iterator[T]:
+def broadcast_items[T](items: Iterable[T]) -> Iterator[T]:
     """The first process's items, in every process. None of them may be None."""
     remaining = iter(items)
     while (item := broadcast_result(lambda: next(remaining, None))) is not None:
         yield item
 
 
-def scatter_map(work: Callable[[Sequence[Any]], list[T]], items: Sequence[Any]) -> list[T]:
+def scatter_map[T](work: Callable[[Sequence[Any]], list[T]], items: Sequence[Any]) -> list[T]:
     """`work(items)`, with each process doing its part of the items."""
     rank, processes = rank_and_size()
     parts = gather_results(lambda: work(items[rank::processes]))
     return [parts[index % processes][index // processes] for index in range(len(items))]
 
 
-def gather_results(work: Callable[[], T]) -> list[T]:
+def gather_results[T](work: Callable[[], T]) -> list[T]:
     """Run `work` in every process. Every process gets all the results, or the first error."""
     processes = rank_and_size()[1]
     if processes == 1:

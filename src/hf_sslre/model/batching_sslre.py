@@ -1,7 +1,7 @@
 """Many pairs in batches of whole sentences, sorted by length, and their outputs back in order. Needs no PyTorch."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -13,8 +13,6 @@ CPU_BATCH_TOKENS = 1024  # What stays in the cache.
 # The rows of one sentence lie scattered through a file, and share an encoder pass only if they share a chunk.
 PAIRS_IN_A_CHUNK = 50_000
 _CHARACTERS_IN_A_CHUNK = 20_000_000
-
-T = TypeVar("T")
 
 
 class Outputs(NamedTuple):
@@ -52,7 +50,7 @@ def zero_outputs(pairs: int, config: Settings) -> Outputs:
     return Outputs(*(np.zeros((pairs, width), np.float32) for width in (config.num_labels, config.projection_size)))
 
 
-def chunks(
+def chunks[T](
     items: Iterable[T], size_of: Callable[[T], tuple[int, int]], max_pairs: int | None = None
 ) -> Iterator[list[T]]:
     """Lists of items, in order. `size_of` gives an item's number of pairs and of characters."""
