@@ -102,7 +102,7 @@ def anchor_confusion(candidates: np.ndarray, log_voted: np.ndarray, carried: np.
     # One and a half standard errors of the intercept, so that chance is not taken for noise.
     error = 3 * np.sqrt(np.average(miss_rate * (1 - miss_rate), weights=anchors + 1e-9) / (anchors.sum() + 1))
     # Evidence that hardly beats chance (by Cohen's kappa) cannot tell noise from its own ignorance.
-    shares = sizes / max(sizes.sum(), 1)
+    shares = sizes / np.maximum(sizes.sum(), 1)
     kappa = np.average((1 - miss_rate - shares) / np.maximum(1 - shares, 1e-9), weights=anchors * (1 - shares) + 1e-9)
     # Noise lowers the anchors' purity alike at all ranks. Where it falls steeply, the evidence is too weak to show any.
     mean_slope, mean_at_top = (np.average(values, weights=anchors + 1e-9) for values in (slope, at_top))

@@ -31,7 +31,7 @@ class _OutOfFold:
         hasher = FeatureHasher(2**22, input_type="string", dtype=np.float32, alternate_sign=False)
         features = sparse.csr_array(hasher.transform({"", *self.features(row)} for row in pairs.rows))
         uses = np.bincount(features.indices)
-        columns = np.flatnonzero(uses >= min(_LEAST_USES, uses.max()))
+        columns = np.flatnonzero(uses >= min(_LEAST_USES, int(uses.max())))
         columns = columns[np.argsort(-uses[columns], kind="stable")[:_MOST_FEATURES]]
         return out_of_fold_scores(features[:, np.sort(columns)], pairs, _INVERSE_PENALTY)
 
