@@ -7,6 +7,8 @@ from sklearn.neighbors import NearestNeighbors
 from torch import nn
 from torch.nn import functional
 
+from hf_sslre.audit.threads import sequential_blas
+
 WIDTH = 768
 BATCH_SIZE = 128
 LEARNING_RATE = 1e-3
@@ -41,7 +43,8 @@ def choose_real_rows(way: str, rows: np.ndarray, seed: int) -> np.ndarray:
         clusters = KMeans(2, random_state=seed).fit_predict(rows)
         return rows[clusters == np.bincount(clusters).argmax()]
     # A row is a core point of DBSCAN for any radius that reaches its last neighbour, so the radius needs no search.
-    distances, _ = NearestNeighbors(n_neighbors=DBSCAN_MIN_SAMPLES - 1).fit(rows).kneighbors()
+    with sequential_blas():
+        distances, _ = NearestNeighbors(n_neighbors=DBSCAN_MIN_SAMPLES - 1).fit(rows).kneighbors()
     return rows[np.argsort(distances[:, -1], kind="stable")[:count]]
 
 

@@ -13,6 +13,7 @@ from sklearn import config_context
 from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 
 from hf_sslre.audit.anomaly.choices import RANDOM_DETECTORS
+from hf_sslre.audit.threads import sequential_blas
 from hf_sslre.errors import import_extra
 
 CHUNK_ROWS = 4_000
@@ -21,7 +22,8 @@ CHUNK_ROWS = 4_000
 def outlier_scores(name: str, features: Any, fitted: np.ndarray, scored: np.ndarray, seed: int) -> np.ndarray:
     """Fit on the rows `fitted` and score the rows `scored`. A row in both is not its own neighbour."""
     scores = np.empty(features.shape[0])
-    with _private_randomness(seed), config_context(working_memory=128), warnings.catch_warnings():
+    threads = sequential_blas() if name in ("lof", "knn", "sod") else nullcontext()
+    with threads, _private_randomness(seed), config_context(working_memory=128), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Weighted PCA dropped")  # codes have units that never fire
         if name == "sod":
             # SOD learns nothing: it compares the rows it is given, all with all. Chunks keep its cost linear.

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from hf_sslre.audit.threads import sequential_blas
 from hf_sslre.data.rows import Row, labels_of
 from hf_sslre.review import decisions
 from hf_sslre.review.labels import DESIGN_COLUMNS, label_choices
@@ -176,5 +177,6 @@ def map_positions(vectors: np.ndarray) -> np.ndarray:
         return random.random((len(vectors), 2))
     tsne = manifold.TSNE(perplexity=min(30, len(landmarks) / 3), max_iter=400, random_state=0)
     placer = neighbors.KNeighborsRegressor(4, weights=lambda distances: np.maximum(distances, 1e-3) ** -4)
-    positions = placer.fit(landmarks, tsne.fit_transform(landmarks)).predict(vectors)
+    with sequential_blas():
+        positions = placer.fit(landmarks, tsne.fit_transform(landmarks)).predict(vectors)
     return preprocessing.minmax_scale(random.normal(positions, 0.006 * np.ptp(positions)))  # Jitter shows copies.
