@@ -1,6 +1,8 @@
 """How well do the audit and cleanlab find the wrong labels of each task? Runs that have finished are not repeated.
 
 python -m benchmarks.audit_quality --on nyt chemprot --systems sslre-descriptions cleanlab-frozen
+
+`true-labels` audits the rows with their true labels, so every flag is a false alarm.
 """
 
 import sys
@@ -37,6 +39,9 @@ def audit_figures(scores: np.ndarray, flagged: np.ndarray, wrong: np.ndarray) ->
 def measure(trial: Trial) -> Record:
     task = trial.open_task()
     rows, known, wrong = task.audited()
+    if trial.system == "true-labels":
+        rows = task.true_rows()
+        known, wrong = np.arange(len(rows)), np.zeros(len(rows), bool)
     descriptions = descriptions_for(trial.system, task)
     with trial.timed(rows) as run:
         if trial.system in SOURCES:
@@ -52,7 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     tasks = [*SUITE, "semeval-other", "semeval"]
     parser.add_argument("--on", nargs="+", default=tasks, metavar="TASK", help="default: %(default)s")
     ours = ["sslre", "sslre-descriptions"]
-    add_run_options(parser, [*ours, *SOURCES], default=[*ours, "cleanlab-frozen", "cleanlab"], seeds=[42])
+    names = [*ours, "true-labels", *SOURCES]
+    add_run_options(parser, names, default=[*ours, "cleanlab-frozen", "cleanlab"], seeds=[42])
     args = parser.parse_args(argv)
     status = run_grid(args, args.on, measure)
     print(markdown(table_lines(args, args.on, COLUMNS)))
