@@ -12,7 +12,7 @@ from hf_sslre.model.running_sslre import Outputs
 from hf_sslre.selection.entries import LEFT_OUT, Entries
 from hf_sslre.selection.evidence import Evidence, Split
 from hf_sslre.selection.judge import Judge
-from hf_sslre.selection.sources.lexical import Words
+from hf_sslre.selection.sources.lexical import Names, Words
 from hf_sslre.selection.sources.network import Classifier, Neighbours
 from hf_sslre.selection.verdicts import Rule, within_quota
 
@@ -271,6 +271,18 @@ def test_the_wording_finds_unstated_labels_that_the_model_believes(changed):
 def test_the_wording_leaves_peoples_labels_alone():
     evidence, _ = corpus(by_pair=False)
     assert evidence.weights["wording"] < 0.01
+    assert not evidence.flagged.any()
+
+
+def test_labels_that_follow_the_kind_of_entity_are_not_taken_for_a_knowledge_bases():
+    rows = []
+    for number in range(1500):
+        pair = number % 300
+        head, label = (f"firm{pair}", "a") if pair % 3 == 0 else (f"town{pair}", "NA")
+        rows.append(tiny.make_row(f"{head} and t{pair} , {number}", head, f"t{pair}", label))
+    judging = judge(rows, Words(), Names())
+    evidence = judging.first(outputs_for(judging.entries.given, 8))
+    assert evidence.weights["wording"] < 0.2
     assert not evidence.flagged.any()
 
 

@@ -76,9 +76,8 @@ class Judge:
         if "words" in scores and entries.negative_id is not None:
             # So do the words, as far as the labels follow the pair: a knowledge base never read them.
             scores["wording"] = _against_negative(scores["words"], related)
-            trust = weights["wording"] = self.fixed_weights.get(
-                "wording", share_labelled_by_pair(pairs, scores["words"])
-            )
+            by_pair = share_labelled_by_pair(pairs, self._without_the_pair(pairs, learned))
+            trust = weights["wording"] = self.fixed_weights.get("wording", by_pair)
             log_ratio = np.where(given, np.nan_to_num(scores["wording"]), 0)
             independent.append(label_model.IndependentEvidence(unstated_shares(pairs), log_ratio, trust, unstated=True))
         log_posterior = label_model.add_independent(pairs, given, log_prior, log_posterior, independent)
@@ -111,6 +110,12 @@ class Judge:
             trained = scores[TrainedModel.name]
             log_prior, log_likelihood = label_model.with_trained_model(trained, given, log_prior, log_likelihood)
         return log_prior, log_softmax(log_prior + log_likelihood, axis=1), weights
+
+    def _without_the_pair(self, pairs: Pairs, scores: dict[str, np.ndarray]) -> np.ndarray:
+        """log P(label) by the sources that, unlike the warm network, have not seen the pair's own labels."""
+        known = [np.nan_to_num(scores[name]) for name in ("words", "names", "types", "spans") if name in scores]
+        voted = self.votes.shares(pairs.candidates)
+        return label_model.pool_sources(pairs.candidates, known, voted, len(pairs.labels), [None] * len(known))[0]
 
     def again(self, outputs: ModelOutputs, earlier: Evidence) -> Evidence:
         """Average the first verdict with the student, the model that was trained on the last one.

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 import regex
 from scipy import sparse
-from scipy.special import softmax
 from sklearn.feature_extraction import FeatureHasher
 
 from hf_sslre.data.rows import SIDES, Row, pair_key
@@ -72,22 +71,21 @@ class Types(_OutOfFold):
         yield from (f"h {head}", f"t {tail}", f"both {head} {tail}")
 
 
-def share_labelled_by_pair(pairs: Pairs, word_scores: np.ndarray) -> float:
+def share_labelled_by_pair(pairs: Pairs, log_expected: np.ndarray) -> float:
     """From 0 to 1: how far the labels follow the entity pair and not the sentence, as distant labels do.
 
     Take the sentences whose pair is related in another wording. If people labelled them, about as many are negative
-    as their words lead one to expect. If a knowledge base did, none is.
+    as other pairs' rows lead one to expect. If a knowledge base did, none is. `log_expected` holds each candidate's
+    log probability under models that never saw its pair.
     """
-    prior = np.log(np.bincount(pairs.given, minlength=len(pairs.labels)) + 1e-9, dtype=np.float32)
-    by_words = softmax(np.nan_to_num(word_scores, nan=-20) + prior[pairs.candidates], axis=1)
     wordings = np.array([hash((pair_key(row), *map(tuple, words_around(row)))) for row in pairs.rows])
     distinct = np.sort(np.unique(wordings, return_index=True)[1])
     bag = np.unique([hash(pair_key(pairs.rows[index])) for index in distinct], return_inverse=True)[1]
     related = pairs.given[distinct] != pairs.negative_id
     recurring = distinct[np.bincount(bag, related)[bag] > related]
     found = (pairs.given[recurring] == pairs.negative_id).sum()
-    expected = (by_words * (pairs.candidates == pairs.negative_id))[recurring].sum()
-    # The power allows for pairs predicting people's labels too, somewhat better than their words do.
+    expected = (np.exp(log_expected) * (pairs.candidates == pairs.negative_id))[recurring].sum()
+    # The power allows for pairs predicting people's labels too, somewhat better than those models do.
     return float((max(expected - found, 0) / (expected + 1e-9)) ** 4 * expected / (expected + 20))
 
 
