@@ -9,7 +9,7 @@ from hf_sslre import SSLREConfig, SSLREProcessor
 from hf_sslre.metrics.scoring import score_logits
 from hf_sslre.selection.entries import Entries
 from hf_sslre.selection.evidence import Split
-from hf_sslre.training.calibration import calibrate, compatible_labels, negative_shift
+from hf_sslre.training.calibration import calibrate, compatible_labels, negative_shift, set_decision_rule
 
 LABELS = ["NA", "in", "capital"]
 
@@ -22,12 +22,16 @@ def entries_of(*triples, texts=("ada ben cleo",)):
 def test_the_shift_counts_the_pairs_that_the_rows_leave_out():
     # Three of six ordered pairs are listed, two of them negative: (2 + 3) / 2.
     sampled = entries_of(("ada", "ben", "in"), ("ben", "ada", "NA"), ("ada", "cleo", "NA"))
-    assert negative_shift(sampled, Split.certain(sampled.given)) == pytest.approx(math.log(2.5))
-    # Half of the relation's weight moves to NA. The odds, with one added to each side, go from 3 / 2 to 3.5 / 1.5.
+    assert negative_shift(sampled) == pytest.approx(math.log(2.5))
+    assert negative_shift(entries_of(("ada", "ben", "NA"))) == 0
+
+
+def test_labels_that_the_selection_makes_negative_do_not_lower_the_shift():
+    sampled = entries_of(("ada", "ben", "in"), ("ben", "ada", "NA"), ("ada", "cleo", "NA"))
     doubted = Split(sampled.given, np.array([[1, 0], [0, 0], [0, 0]]), np.full((3, 2), 0.5))
-    assert negative_shift(sampled, doubted) == pytest.approx(math.log(2.5 * 1.5 * 1.5 / 3.5))
-    one_way = entries_of(("ada", "ben", "NA"))
-    assert negative_shift(one_way, Split.certain(one_way.given)) == 0
+    config = SSLREConfig(id2label=dict(enumerate(LABELS)), negative_label="NA")
+    set_decision_rule(config, sampled, doubted, None, shift_negative=True)
+    assert config.negative_bias == pytest.approx(math.log(2.5))
 
 
 def test_relations_that_share_mentions_are_compatible():

@@ -21,7 +21,6 @@ from hf_sslre.selection.evidence import Split
 logger = logging.getLogger(__name__)
 
 _MAX_NEGATIVE_RATIO = 4.0
-_LEAST_SHIFT = -1.0
 _LEAST_EXPECTED_ROWS, _MOST_AVOIDED_SHARE = 5, 0.02
 _MOST_LIMITED_TYPES = 50  # The limits grow with its square.
 _LEAST_CALIBRATION_ROWS = 50
@@ -39,29 +38,16 @@ def set_decision_rule(
     if 0 < len(types) <= _MOST_LIMITED_TYPES and entries.passages.types.any():
         config.type_limits = type_limits(entries, split, types, schema) or None
     config.compatible_labels = compatible_labels(entries)
-    config.negative_bias = negative_shift(entries, split) if shift_negative else 0.0
+    config.negative_bias = negative_shift(entries) if shift_negative else 0.0
     config.score_temperature, config.threshold, config.calibration = 1.0, None, None
 
 
-def negative_shift(entries: Entries, split: Split) -> float:
+def negative_shift(entries: Entries) -> float:
     """The log of how much better the negative label's odds are in use than in training.
 
     Makers of training data keep every related pair and a sample of the others, but in use every pair is asked about.
-    The weight that the selection has moved to the negative label is taken off: which labels are unstated can be
-    estimated far better than how many.
+    So this counts the unrelated pairs of the sentences' entities for each negative row.
     """
-    given, trained = (_negative_odds(one, entries.negative_id) for one in (Split.certain(entries.given), split))
-    return max(math.log(_sampling_ratio(entries)) - max(trained - given, 0.0), _LEAST_SHIFT)
-
-
-def _negative_odds(split: Split, negative_id: int | None) -> float:
-    ids, weights = (values[split.targets >= 0] for values in split[1:])
-    negative = ((ids == negative_id) * weights / weights.sum(axis=1, keepdims=True)).sum()
-    return math.log((negative + 1) / (len(ids) - negative + 1))
-
-
-def _sampling_ratio(entries: Entries) -> float:
-    """Unrelated pairs of the sentences' entities for each negative row."""
     pairs: dict[str, set[tuple]] = {}
     for row in entries.rows:
         if entry_labels(row):
@@ -72,7 +58,7 @@ def _sampling_ratio(entries: Entries) -> float:
     # Data that puts the direction in the label, as SemEval does, never asks about a pair both ways round.
     left_out = 2 * possible - listed if listed > 1.05 * unordered else possible - unordered
     negatives = int((entries.given[entries.distinct] == entries.negative_id).sum())
-    return min(1 + max(left_out, 0) / negatives, _MAX_NEGATIVE_RATIO) if negatives else 1.0
+    return math.log(min(1 + max(left_out, 0) / negatives, _MAX_NEGATIVE_RATIO)) if negatives else 0.0
 
 
 def type_limits(entries: Entries, split: Split, types: list[str], schema: Schema) -> dict[str, list[list[str]]]:
