@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from hf_sslre import SSLREError, SSLREProcessor
 from hf_sslre.model.running_sslre import Outputs
-from hf_sslre.selection.entries import LEFT_OUT, Entries
+from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
 from hf_sslre.selection.evidence import Evidence, Split
 from hf_sslre.selection.judge import Judge
 from hf_sslre.selection.sources.lexical import Names, Words
@@ -293,12 +293,26 @@ def test_a_rare_relation_is_not_flagged_for_coming_with_a_common_one():
     assert evidence.flagged[evidence.given == 2].mean() < 0.05
 
 
+def test_a_mostly_wrong_label_is_trained_only_where_the_source_bears_it_out():
+    true = np.arange(4000) % 4
+    labels = np.where((true == 1) & (np.arange(4000) % 8 == 1), 2, true)
+    source = sees(true, 4)
+    # Its description also fits many other rows, so the given ones score no higher than the rest.
+    source.scores[:, 2] += 4 * ((labels != 2) & (np.arange(4000) % 3 > 0))
+    source.scores[:, 0] = 0
+    evidence = judge(rows_for(labels), source).first(outputs_for(labels))
+    assert (evidence.target[labels != true] == UNLABELLED).mean() > 0.8
+    assert (evidence.target == true)[labels == true].mean() > 0.9
+
+
 def test_a_source_that_fails_on_one_label_does_not_condemn_it():
     true = np.arange(2000) % 4
     source = sees(true, 4)
     source.scores[:, 2] = np.random.default_rng(3).normal(size=2000) - (true == 2)
     source.scores[:, 0] = 0
-    assert judge(rows_for(true), source).first(outputs_for(true)).flagged[true == 2].mean() < 0.03
+    evidence = judge(rows_for(true), source).first(outputs_for(true))
+    assert evidence.flagged[true == 2].mean() < 0.03
+    assert (evidence.target[true == 2] == 2).mean() > 0.3
 
 
 def test_a_source_leaves_doubt_in_a_class_whose_other_noise_shows_in_the_file():

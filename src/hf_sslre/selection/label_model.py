@@ -208,6 +208,7 @@ class IndependentEvidence(NamedTuple):
     log_ratio: np.ndarray  # log P(score | the label is true) - log P(score | it is false); 0 where there is no score.
     weight: float
     unstated: bool = False  # A wrong label gives way to the negative one, and not to its likeliest rival.
+    disputed: np.ndarray | bool = False  # Marks the low scores of labels on which it abstains.
 
 
 def fit_two_groups(
@@ -261,7 +262,9 @@ def fit_two_groups(
     # A source that cannot tell given labels from decoys rejects them all, and has shown nothing.
     informed = np.clip(weight * values.std() / _FULL_SEPARATION, 0, 1) ** 2
     rejected = works * rejected + (1 - works) * np.average(rejected, weights=works * sizes[0] + 1e-9) * works.max()
-    return IndependentEvidence(informed * rejected[given], log_ratio, weight)
+    # A label that is mostly wrong looks the same as one that the source fails on.
+    disputed = (usable & (informed * (1 - works) > 0.5))[candidates] & (weight * scores + best["offset"].item() < 0)
+    return IndependentEvidence(informed * rejected[given], log_ratio, weight, disputed=disputed)
 
 
 def add_independent(

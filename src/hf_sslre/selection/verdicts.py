@@ -13,6 +13,7 @@ from hf_sslre.selection.votes import Votes
 LEAST_ROWS_TO_JUDGE = 10
 _LEAST_KEPT_IN_A_CLASS = 3
 _SOFT_LABELS = 3
+_LEAST_TRAINED_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,11 @@ def verdicts(
     keeps_twin, kept_label = np.bincount(mention, weights=~flagged)[mention] > 0, np.zeros(len(candidates), np.int64)
     kept_label[mention[~flagged]] = given[~flagged]
 
+    target = np.select([~flagged, keeps_twin, is_sure], [given, LEFT_OUT, label_ids[:, 1]], UNLABELLED)
+    if rule.name == "evidence" and "disputed" in state:
+        disputed = state["disputed"][mention, np.where(flagged, rival_columns[:, 0], own_column)] & ~protected
+        target = _without_disputed(target, disputed, label_weights.max(axis=1), mention)
+
     # The student only repeats the other sources, and would hide the one that caused a flag.
     causes = {name: values for name, values in sources.items() if name != "student"}
 
@@ -87,7 +93,7 @@ def verdicts(
         noise_score=noise,
         flagged=flagged,
         suggested=np.select([~flagged, keeps_twin], [given, kept_label[mention]], label_ids[:, 1]),
-        target=np.select([~flagged, keeps_twin, is_sure], [given, LEFT_OUT, label_ids[:, 1]], UNLABELLED),
+        target=target,
         neighbours=np.where(state["nearest"] < 0, -1, entries.first_of_mention[state["nearest"]])[mention],
         vectors=unit_length(embeddings).astype(np.float16)[mention],
         scores=scores,
@@ -96,6 +102,15 @@ def verdicts(
         voters=votes.reliabilities(candidates, posterior, entries.labels),
         state=state | {"label_ids": label_ids, "label_weights": label_weights.astype(np.float32)},
     )
+
+
+def _without_disputed(target: np.ndarray, disputed: np.ndarray, sure: np.ndarray, mention: np.ndarray) -> np.ndarray:
+    """Set aside the disputed labels, the least sure first. The source may be at fault, so part of each class stays."""
+    classes = target - LEFT_OUT
+    may_go = _rank_in_class(classes, disputed - sure / 2) >= _LEAST_TRAINED_SHARE * np.bincount(classes)[classes]
+    aside = disputed & may_go & (target >= 0)
+    is_trained = np.bincount(mention, (target >= 0) & ~aside)[mention] > 0
+    return np.where(aside, np.where(is_trained, LEFT_OUT, UNLABELLED), target)
 
 
 def within_quota(given: np.ndarray, vote: np.ndarray, agrees: np.ndarray, quantile: float) -> np.ndarray:

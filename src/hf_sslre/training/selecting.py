@@ -113,9 +113,10 @@ class Selector:
             if is_first:
                 logger.info("Weights: %s.", ", ".join(f"{name} {value:.2f}" for name, value in own.weights.items()))
             replaced, set_aside = evidence.flagged & (evidence.target >= 0), evidence.target == UNLABELLED
+            kept = evidence.target == evidence.given
             logger.info(
                 "Of %s labels, %s are %skept, %s replaced and %s set aside as unlabelled text.",
-                *(f"{len(evidence.given):,}", f"{(~evidence.flagged).sum():,}", "" if is_first else "now "),
+                *(f"{len(evidence.given):,}", f"{kept.sum():,}", "" if is_first else "now "),
                 *(f"{replaced.sum():,}", f"{set_aside.sum():,}"),
             )
         return evidence
