@@ -11,10 +11,11 @@ import tiny
 import torch
 from transformers import AutoModel, pipeline
 
-from hf_sslre import Predictor, SSLREError, SSLREForRelationExtraction, export_onnx
+from hf_sslre import Predictor, SSLREError, SSLREForRelationExtraction, export_onnx, extract_triples
 from hf_sslre.cli.main import main
 from hf_sslre.data.writing import write_rows
 from hf_sslre.inference import onnx_export
+from hf_sslre.training.distilling import distil
 
 LONG = "ada " + "we hear that " * 60 + "ben"
 CROWDED = " , ".join(tiny.NAMES)
@@ -104,6 +105,26 @@ print(sorted({{"torch", "transformers", "sklearn"}} & set(sys.modules)))
     assert lines.splitlines()[-1] == "[]"
 
 
+def test_a_distilled_export_has_fewer_layers_and_finds_the_same_triples(finding_model, tmp_path, caplog):
+    unlabelled = [{key: row[key] for key in ("text", "h", "t")} for row in tiny.make_rows(600, seed=3)]
+    write_rows(unlabelled, file := tmp_path / "rows.jsonl")
+    assert main(["export", finding_model, "--output", str(tmp_path / "small"), "--distil", str(file)]) == 0
+    assert "agrees with the whole one" in caplog.text
+    small, rows = Predictor(tmp_path / "small"), tiny.make_rows(100, seed=4)
+    assert small.model.config.text_config.num_hidden_layers == 1
+    assert small.evaluate(rows)["accuracy"] > 0.9
+    assert next(extract_triples(small, "ada founded ben ."))["relation"] == "founded"
+
+
+@pytest.mark.parametrize("family", [*tiny.FAMILIES, "albert", "deberta-v2"])
+def test_every_family_can_be_distilled(family, tmp_path):
+    model = SSLREForRelationExtraction.from_encoder(tiny.save_encoder(tmp_path, family), ["NA", "a"])
+    student = distil(model, tiny.make_rows(25))
+    assert student.config.text_config.num_hidden_layers == 1
+    assert not torch.equal(student.projection.weight, model.projection.weight)
+    assert np.isfinite(Predictor(student).probabilities(ROWS[:5])).all()
+
+
 def test_a_large_model_keeps_its_weights_in_a_second_file(tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_export, "_LARGEST_SINGLE_FILE", 0)
     folder = export_onnx(tiny_model, tmp_path)
@@ -142,6 +163,9 @@ def test_mistakes_get_advice(tiny_model, int8_model, tmp_path):
         (lambda: export_onnx(tiny_model, tiny_model, overwrite=True), "folder of its own"),
         (lambda: export_onnx(tiny_model, int8_model), "is not empty"),
         (lambda: export_onnx(int8_model, tmp_path), "already an export"),
+        (lambda: export_onnx(tiny_model, tmp_path, layers=1), "give rows to distil on"),
+        (lambda: export_onnx(tiny_model, tmp_path, distil_on=ROWS, layers=2), "from 1 to 1, not 2"),
+        (lambda: export_onnx(tiny_model, tmp_path, distil_on=[]), "0 sentences are too few"),
         (lambda: Predictor(int8_model, precision="fp32"), "in int8 only"),
         (lambda: Predictor(int8_model, device="cuda"), "runs on the CPU"),
         (lambda: AutoModel.from_pretrained(int8_model), "load it with hf_sslre.Predictor"),

@@ -7,6 +7,7 @@ running the dense layers on it is cheaper than packing and unpacking around ever
 import logging
 import re
 import warnings
+from collections.abc import Iterable
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import sdpa_mask
 from transformers.utils import CONFIG_NAME
 
+from hf_sslre.data.rows import Row
 from hf_sslre.errors import SSLREError, import_extra
 from hf_sslre.files import StrPath, atomic_files, claim_folder
 from hf_sslre.inference.int8 import quantise
@@ -28,6 +30,7 @@ from hf_sslre.model.attention_sslre import Layout, TextCache
 from hf_sslre.model.configuration_sslre import PACKED_FAMILIES, first_position
 from hf_sslre.model.packing_sslre import pack_arrays
 from hf_sslre.model.saving_sslre import holds_our_model
+from hf_sslre.training.distilling import distil
 
 logger = logging.getLogger(__name__)
 
@@ -54,8 +57,23 @@ _PROBES = (
 )
 
 
-def export_onnx(model: StrPath, output: StrPath, precision: str = "fp32", overwrite: bool = False) -> Path:
-    """Export a model folder, or a model on the Hub, in `"fp32"` or `"int8"`. Returns the new folder."""
+def export_onnx(
+    model: StrPath,
+    output: StrPath,
+    precision: str = "fp32",
+    overwrite: bool = False,
+    *,
+    distil_on: Iterable[Row] | None = None,
+    layers: int | None = None,
+) -> Path:
+    """Export a model folder, or a model on the Hub, in `"fp32"` or `"int8"`. Returns the new folder.
+
+    Args:
+        distil_on: Rows, with or without labels. A model with fewer layers learns on them, and is exported instead.
+        layers: That model's layers; by default half.
+    """
+    if layers is not None and distil_on is None:
+        raise SSLREError("a model with fewer layers has to be distilled: give rows to distil on")
     if precision not in ("fp32", "int8"):
         raise SSLREError(f"the precision of an export is fp32 or int8, not {precision!r}")
     for module in ("onnx", "onnxruntime", "onnxscript"):
@@ -64,15 +82,14 @@ def export_onnx(model: StrPath, output: StrPath, precision: str = "fp32", overwr
         raise SSLREError(f"{output} holds a PyTorch model: export into a folder of its own")
     if isinstance(source := load_model(model), Export):
         raise SSLREError(f"{model} is already an export: name the folder that `hf-sslre train` wrote")
-    predictor, rows, ours = (
-        Predictor(source.float().merge_and_unload(), precision="fp32"),
-        _probe_rows(),
-        holds_our_model(Path(output)),
-    )
+    source, rows, ours = source.float().merge_and_unload(), _probe_rows(), holds_our_model(Path(output))
     with (
         claim_folder(output, overwrite) as folder,
         atomic_files(folder, CONFIG_NAME, lambda _: ours, outdated=[WEIGHTS_FILE, SPAN_HEAD_FILE]) as draft,
     ):
+        if distil_on is not None:
+            source = distil(source, distil_on, layers)
+        predictor = Predictor(source, precision="fp32")
         expected = predictor.probabilities(rows)
         if precision == "int8":
             quantise(source, predictor.processor(rows))

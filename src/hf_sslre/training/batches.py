@@ -21,7 +21,7 @@ from hf_sslre.selection.evidence import Split
 from hf_sslre.training.arguments import SSLRETrainingArguments
 
 # Some sentences are read without their entity types, so that rows that have none can be predicted too.
-_TYPE_DROPOUT = 0.15
+TYPE_DROPOUT = 0.15
 
 
 @dataclass
@@ -96,7 +96,7 @@ class PairedBatches:
         self.epoch = epoch
         self._plan = None
         self.margins = _draw_margins(self.passages, self.args.context_for(self.config), self.random(0, 1))
-        self.typed = (self.random(0, 2).random(len(self.passages.starts)) >= _TYPE_DROPOUT)[self.passages.passage]
+        self.typed = (self.random(0, 2).random(len(self.passages.starts)) >= TYPE_DROPOUT)[self.passages.passage]
 
     @property
     def labelled_a_step(self) -> float:
