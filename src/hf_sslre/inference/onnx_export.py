@@ -30,7 +30,6 @@ from hf_sslre.model.attention_sslre import Layout, TextCache
 from hf_sslre.model.configuration_sslre import PACKED_FAMILIES, first_position
 from hf_sslre.model.packing_sslre import pack_arrays
 from hf_sslre.model.saving_sslre import holds_our_model
-from hf_sslre.training.distilling import distil
 
 logger = logging.getLogger(__name__)
 
@@ -88,6 +87,8 @@ def export_onnx(
         atomic_files(folder, CONFIG_NAME, lambda _: ours, outdated=[WEIGHTS_FILE, SPAN_HEAD_FILE]) as draft,
     ):
         if distil_on is not None:
+            from hf_sslre.training.distilling import distil  # Other exports need none of the training code.
+
             source = distil(source, distil_on, layers)
         predictor = Predictor(source, precision="fp32")
         expected = predictor.probabilities(rows)

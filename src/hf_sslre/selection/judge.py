@@ -90,8 +90,9 @@ class Judge:
                 candidates, log_posterior, scores["checked"], self.votes, checked, len(pairs.labels), fixed
             )
         state = {"candidates": candidates, "first_posterior": log_posterior, "nearest": self.neighbours.nearest}
-        if fine_tuned is None:  # Checked rows would have settled who is right.
-            state["disputed"] = reduce(np.logical_or, (one.disputed for one in independent), np.zeros_like(given))
+        disputed = reduce(np.logical_or, (one.disputed for one in independent), np.zeros_like(given))
+        if fine_tuned is None and disputed.any():  # Checked rows would have settled who is right.
+            state["disputed"] = disputed
         state |= {f"scores/{name}": values.astype(np.float16) for name, values in scores.items()}
         return verdicts(entries, self.votes, log_posterior, state, weights, outputs.embeddings, self.rule)
 
