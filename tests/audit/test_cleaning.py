@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -66,6 +68,12 @@ def test_decisions_change_only_the_rows_decided(audit, caplog):
     del expected[6]
     assert relations(clean(audit, "--decisions", audit / "decisions.json")) == expected
     assert "8 rows: 5 unchanged, 2 relabelled, 0 left without a label, 1 dropped" in caplog.text
+
+
+def test_cleaning_does_not_wait_for_pytorch(audit):
+    program = "import sys; from hf_sslre.cli.main import main; print(main(sys.argv[1:]), 'torch' in sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", program, "clean", audit], text=True)
+    assert output.splitlines()[-1] == "0 False"
 
 
 def test_decisions_come_before_flags(audit):

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -12,8 +13,10 @@ from scipy import sparse
 from hf_sslre.data.rows import Row, brief, labels_of, match_labels, mention_key
 from hf_sslre.errors import SSLREError
 from hf_sslre.model.packing_sslre import Passages, report_windows
-from hf_sslre.model.processing_sslre import SSLREProcessor
 from hf_sslre.review.labels import given_labels
+
+if TYPE_CHECKING:  # `clean` reads verdicts, and should not wait for PyTorch.
+    from hf_sslre.model.processing_sslre import SSLREProcessor
 
 # What training may make of an entry in place of a label.
 UNLABELLED, LEFT_OUT = -1, -2
@@ -44,7 +47,7 @@ class Entries:
 
     @classmethod
     def from_rows(
-        cls, rows: Sequence[Row], labels: list[str], negative_id: int | None, processor: SSLREProcessor
+        cls, rows: Sequence[Row], labels: list[str], negative_id: int | None, processor: "SSLREProcessor"
     ) -> "Entries":
         spellings = {label for row in rows for label in mentioned_labels(row)}
         matched = match_labels(spellings, labels, None if negative_id is None else labels[negative_id])
