@@ -6,7 +6,9 @@ from transformers import AutoModel, AutoModelForSequenceClassification, DebertaV
 
 from hf_sslre import SSLREError, SSLRETrainer
 from hf_sslre.data.descriptions import load_schema
+from hf_sslre.model.running_sslre import Outputs
 from hf_sslre.selection.deberta import skip_unreachable_positions
+from hf_sslre.selection.sources import Pairs
 from hf_sslre.selection.sources.entailment import Entailment, question
 
 DESCRIPTIONS = load_schema({"born_in": "{head} was born in {tail}.", "founded": "{head} founded {tail}."})
@@ -24,6 +26,22 @@ def test_a_question_holds_the_names_as_they_are():
     assert question(row, "{head} works in {tail}.") == ("In Rome the {mayor} spoke", "{mayor} works in Rome.")
     nested = tiny.make_row("at the Tacoma Art Museum", "Tacoma Art Museum", "Tacoma")
     assert question(nested, "{head} is in {tail}.") == (nested["text"], "Tacoma Art Museum is in Tacoma.")
+
+
+@pytest.mark.parametrize(
+    ("by_pair", "expected"),
+    [
+        (0.1, ("In Rome ada was born", "ada was born in Rome.")),
+        (0.9, ("In Yorin Xander was born", "Xander was born in Yorin.")),
+    ],
+)
+def test_names_are_hidden_where_the_labels_follow_the_pair(by_pair, expected, monkeypatch):
+    asked = []
+    monkeypatch.setattr(Entailment, "_answers", lambda _, questions: asked.extend(questions) or np.ones(len(questions)))
+    rows = [tiny.make_row("In Rome ada was born", "ada", "Rome"), tiny.make_row("at Rome Zoo", "Rome Zoo", "Rome")]
+    pairs = Pairs(rows, ["NA", "born_in"], 0, np.array([1, 1]), np.array([[1, 0], [1, 0]]), by_pair)
+    Entailment(DESCRIPTIONS).score(pairs, Outputs(np.zeros((2, 2)), np.zeros((2, 2))))
+    assert asked == [expected, ("at Rome Zoo", "Rome Zoo was born in Rome.")]
 
 
 def test_a_question_about_a_long_text_is_short_and_holds_both_entities():

@@ -244,7 +244,7 @@ def test_a_better_model_sharpens_the_verdict_which_survives_a_checkpoint():
     assert roc_auc_score(labels != true, second.noise_score) > roc_auc_score(labels != true, first.noise_score)
 
 
-def corpus(by_pair, changed=0.0):
+def corpus(by_pair, changed=0.0, sources=()):
     """A third of the pairs are related, and 70% of their sentences say so."""
     draw, rows = random.Random(0), []
     for number in range(1500):
@@ -255,7 +255,7 @@ def corpus(by_pair, changed=0.0):
         rows.append(
             tiny.make_row(f"h{pair} {phrase} t{pair} , {number}", f"h{pair}", f"t{pair}", label) | {"stated": stated}
         )
-    judging = judge(rows, Words())
+    judging = judge(rows, Words(), *sources)
     return judging.first(outputs_for(judging.entries.given, 8)), np.array([row["stated"] for row in rows])
 
 
@@ -272,6 +272,19 @@ def test_the_wording_leaves_peoples_labels_alone():
     evidence, _ = corpus(by_pair=False)
     assert evidence.weights["wording"] < 0.01
     assert not evidence.flagged.any()
+
+
+@pytest.mark.parametrize("by_pair", [False, True])
+def test_independent_sources_are_told_whether_the_labels_follow_the_pair(by_pair):
+    class Listener:
+        name = "listener"
+
+        def score(self, pairs, outputs):
+            self.by_pair = pairs.by_pair
+            return np.full((len(pairs), 4), np.nan)
+
+    corpus(by_pair, sources=[listener := Listener()])
+    assert (listener.by_pair > 0.5) == by_pair
 
 
 def test_labels_that_follow_the_kind_of_entity_are_not_taken_for_a_knowledge_bases():

@@ -1,7 +1,7 @@
 """Gather the evidence on each pair, and weigh it with the label model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -47,8 +47,8 @@ class Judge:
         given, first = self._unchecked_labels(candidates)
         pairs = Pairs(entries.rows_at(entries.first_of_mention), entries.labels, entries.negative_id, first, candidates)
         sources = [self.neighbours, *self.sources]
-        scores = {source.name: _scores_of(source, pairs, outputs) for source in sources}
-        learned = {source.name: scores[source.name] for source in sources if getattr(source, "fits_labels", False)}
+        learned = {one.name: _scores_of(one, pairs, outputs) for one in sources if getattr(one, "fits_labels", False)}
+        scores = dict(learned)
 
         # Sources that learn from the labels find the noise that they cannot learn.
         log_prior, log_posterior, weights = self._from_learned(pairs, given, learned)
@@ -66,18 +66,20 @@ class Judge:
         # Independent sources find systematic noise too.
         related, independent = candidates != entries.negative_id, []
         decoys = related & (self.votes.shares(candidates) == 0)
-        for name in [source.name for source in sources if source.name not in learned]:
-            scores[name] = _against_negative(scores[name], related)
+        if reads_wording := "words" in learned and entries.negative_id is not None:
+            by_pair = share_labelled_by_pair(pairs, self._without_the_pair(pairs, learned))
+            pairs = replace(pairs, by_pair=self.fixed_weights.get("wording", by_pair))
+        for name, source in ((one.name, one) for one in sources if one.name not in learned):
+            scores[name] = _against_negative(_scores_of(source, pairs, outputs), related)
             fit = label_model.fit_two_groups(
                 candidates, scores[name], given & related, decoys, len(pairs.labels), self.fixed_weights.get(name)
             )
             independent.append(fit._replace(weight=1.0))
             weights[name] = fit.weight
-        if "words" in scores and entries.negative_id is not None:
+        if reads_wording:
             # So do the words, as far as the labels follow the pair: a knowledge base never read them.
             scores["wording"] = _against_negative(scores["words"], related)
-            by_pair = share_labelled_by_pair(pairs, self._without_the_pair(pairs, learned))
-            trust = weights["wording"] = self.fixed_weights.get("wording", by_pair)
+            trust = weights["wording"] = pairs.by_pair
             log_ratio = np.where(given, np.nan_to_num(scores["wording"]), 0)
             independent.append(label_model.IndependentEvidence(unstated_shares(pairs), log_ratio, trust, unstated=True))
         log_posterior = label_model.add_independent(pairs, given, log_prior, log_posterior, independent)

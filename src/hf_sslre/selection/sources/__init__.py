@@ -30,6 +30,8 @@ class Pairs:
         given: [pairs] the id of each pair's label; of several, the first.
         candidates: [pairs, at most 20] the ids of the labels that may be true: those voted for, then the likeliest,
             then a few others. Scores for other labels are not used.
+        by_pair: From 0 to 1, how far the labels follow the entity pair and not the sentence, as a knowledge base's do.
+            It is estimated from the sources that learn from the labels, so those see 0.
     """
 
     rows: list[Row]
@@ -37,6 +39,7 @@ class Pairs:
     negative_id: int | None
     given: np.ndarray
     candidates: np.ndarray
+    by_pair: float = 0.0
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -27,6 +27,7 @@ from hf_sslre.selection.sources import ModelOutputs, Pairs
 
 DEFAULT_ENTAILMENT_MODEL = "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33"
 
+_STAND_INS = {"h": "Xander", "t": "Yorin"}
 _CONTEXT_CHARACTERS = 64
 _MAX_BETWEEN_CHARACTERS = 600
 _QUESTIONS_A_SAVE = 256
@@ -51,6 +52,19 @@ def question(row: Row, description: str) -> PremiseAndHypothesis:
     if high + len(after) < len(text):
         after = re.sub(r"\s\S*$", "", after)
     return before + middle + after, fill_description(description, row["h"]["name"], row["t"]["name"])
+
+
+def with_invented_names(row: Row) -> Row:
+    """Entities that overlap keep their names."""
+    first, second = sorted(_STAND_INS, key=lambda side: row[side]["pos"])
+    if row[first]["pos"][1] > row[second]["pos"][0]:
+        return row
+    text, read, entities = "", 0, {}
+    for side in (first, second):
+        (start, end), name = row[side]["pos"], _STAND_INS[side]
+        text += row["text"][read:start] + name
+        read, entities[side] = end, row[side] | {"name": name, "pos": [len(text) - len(name), len(text)]}
+    return row | entities | {"text": text + row["text"][read:]}
 
 
 class Entailment:
@@ -87,7 +101,10 @@ class Entailment:
         likely = np.take_along_axis(softmax(outputs.logits, axis=1), pairs.candidates, 1) > _LEAST_NEGATIVE_DOUBT
         rows, columns = np.nonzero(described & (is_given | (rank <= rivals) & (related[:, None] | likely)))
         label_ids, scores = pairs.candidates[rows, columns], np.full(outputs.logits.shape, np.nan, np.float32)
-        entailed = self([pairs.rows[row] for row in rows], [pairs.labels[label] for label in label_ids])
+        asked = [pairs.rows[row] for row in rows]
+        if pairs.by_pair > 0.5:  # The model knows a knowledge base's facts too, and would find them in any sentence.
+            asked = list(map(with_invented_names, asked))
+        entailed = self(asked, [pairs.labels[label] for label in label_ids])
         scores[rows, label_ids] = logit(entailed.clip(1e-4, 1 - 1e-4))
         return scores
 
