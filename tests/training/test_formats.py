@@ -49,7 +49,7 @@ def test_the_checkpoint_resumes_at_its_step_and_finishes(stored, new_model, tmp_
     run = json.loads((checkpoint / MANIFEST).read_text())["run"]
     settings = {field.name: run[field.name] for field in fields(SSLRETrainingArguments) if field.name in run}
     if stored != FORMATS[-1]:  # These defaults have changed, and a resumed run keeps the old values by itself.
-        settings |= {"context_tokens": None, "num_train_epochs": None}
+        settings |= {"context_tokens": None, "num_train_epochs": None, "learning_rate": None}
     rows, steps = list(read_rows(stored / "train.jsonl")), Steps()
     monkeypatch.setattr(selecting.Selector, "warm_up", None)
     model = SSLREForRelationExtraction.from_pretrained(checkpoint)

@@ -217,6 +217,8 @@ class SSLRETrainingArguments(TrainingArguments):
     def rate_for(self, encoder: PreTrainedConfig) -> float:
         """The rate given, or else 2e-4 for MiniLM-L6, 3.5e-5 for a base encoder and 1.4e-5 for a large one."""
         suited = min(2e-4 * (384 / encoder.hidden_size) ** 2 * (6 / encoder.num_hidden_layers) ** 0.5, 1e-3)
+        if encoder.model_type == "modernbert":  # Its authors fine-tune it at up to 8e-5, and it is slow to learn below.
+            suited *= 3
         return suited if self.learning_rate is None else self.learning_rate
 
 

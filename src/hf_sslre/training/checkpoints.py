@@ -188,7 +188,7 @@ def _migrated(checkpoint: Checkpoint, version: int, negative_id: int | None) -> 
     if version < 3:
         run, arrays = checkpoint.run, checkpoint.arrays
         checkpoint.kept_settings.update(context_tokens=run.get("context_tokens", 0), entity_types=False)
-        checkpoint.kept_settings.update(num_train_epochs=run["num_train_epochs"])
+        checkpoint.kept_settings.update(num_train_epochs=run["num_train_epochs"], learning_rate=run["learning_rate"])
         if "flagged" in arrays:  # A label shared its weight with one other: the given one, or else the negative.
             stated, flagged = arrays["stated"], arrays["flagged"]
             second = np.nan_to_num(np.where(flagged, stated, 1 - stated))
