@@ -231,6 +231,15 @@ def test_a_checked_copy_overrules_the_other_label_of_its_pair():
     assert (evidence.target[[1, 600]].tolist(), evidence.suggested[1]) == ([LEFT_OUT, 3], 3)
 
 
+def test_noise_that_the_network_has_memorised_is_found_by_a_held_out_source():
+    true = np.arange(2000) % 4
+    labels, source = corrupted(true, 0.4), sees(true, 3)
+    source.fits_labels = True
+    logits = outputs_for(true, 2).logits + 1.25 * np.eye(4, dtype=np.float32)[labels]
+    evidence = judge(rows_for(labels), source).first(Outputs(logits, logits))
+    assert evidence.flagged.mean() == pytest.approx((labels != true).mean(), abs=0.1)
+
+
 def test_a_better_model_sharpens_the_verdict_which_survives_a_checkpoint():
     true = np.arange(1200) % 4
     labels = corrupted(true, 0.3)

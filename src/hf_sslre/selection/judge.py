@@ -14,13 +14,15 @@ from hf_sslre.selection.entries import Entries
 from hf_sslre.selection.evidence import Evidence
 from hf_sslre.selection.sources import EvidenceSource, ModelOutputs, Pairs
 from hf_sslre.selection.sources.lexical import share_labelled_by_pair, unstated_shares
-from hf_sslre.selection.sources.network import Neighbours, TrainedModel
+from hf_sslre.selection.sources.network import Classifier, Neighbours, TrainedModel
 from hf_sslre.selection.sources.spans import Spans
 from hf_sslre.selection.verdicts import Rule, verdicts
 from hf_sslre.selection.votes import Votes
 
 _LIKELY_LABELS = 15
 _SCORE_LIMIT = 12.0
+# The network behind these sources was trained on each pair's own label, and may have memorised it.
+_IN_SAMPLE = (Classifier.name, Neighbours.name, TrainedModel.name)
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Judge:
         scores = dict(learned)
 
         # Sources that learn from the labels find the noise that they cannot learn.
-        log_prior, log_posterior, weights = self._from_learned(pairs, given, learned)
+        log_prior, log_posterior, log_held_out, weights = self._from_learned(pairs, given, learned)
 
         # Where the labels follow the sentence, the pair's own views find noise that can be learned too.
         spans = next((source for source in sources if isinstance(source, Spans)), None)
@@ -67,7 +69,7 @@ class Judge:
         related, independent = candidates != entries.negative_id, []
         decoys = related & (self.votes.shares(candidates) == 0)
         if reads_wording := "words" in learned and entries.negative_id is not None:
-            by_pair = share_labelled_by_pair(pairs, self._without_the_pair(pairs, learned))
+            by_pair = share_labelled_by_pair(pairs, log_held_out)
             pairs = replace(pairs, by_pair=self.fixed_weights.get("wording", by_pair))
         for name, source in ((one.name, one) for one in sources if one.name not in learned):
             scores[name] = _against_negative(_scores_of(source, pairs, outputs), related)
@@ -100,27 +102,32 @@ class Judge:
 
     def _from_learned(
         self, pairs: Pairs, given: np.ndarray, scores: dict[str, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
-        """log P(true label | evidence), the same given the votes too, and each source's weight."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, float]]:
+        """log P(true label | evidence), the same given the votes too, the held-out pool, and each source's weight.
+
+        A network that has memorised wrong labels wins the pool of all sources, and hides the noise. So the sources
+        that are wholly out of fold get a pool of their own.
+        """
         candidates, classes = pairs.candidates, len(pairs.labels)
-        known = {name: np.nan_to_num(values) for name, values in scores.items()}
-        fixed = [self.fixed_weights.get(name) for name in known]
-        log_voted, pooled = label_model.pool_sources(
-            candidates, list(known.values()), self.votes.shares(candidates), classes, fixed
+        held_out = {name: values for name, values in scores.items() if name not in _IN_SAMPLE} or scores
+        (log_all, of_all), (log_held_out, of_held_out) = (self._pooled(pairs, some) for some in (scores, held_out))
+        log_voted = log_softmax((log_all + log_held_out) / 2, axis=1)
+        weights = {name: self.fixed_weights.get(name, (of_all[name] + of_held_out.get(name, 0)) / 2) for name in scores}
+        one, other = (
+            label_model.anchor_confusion(candidates, pool, given, classes) for pool in (log_all, log_held_out)
         )
-        weights = dict(zip(known, pooled.tolist(), strict=True))
-        confusion = label_model.anchor_confusion(candidates, log_voted, given, classes)
+        confusion = np.where((one.diagonal() < other.diagonal())[:, None], one, other)
         log_prior, log_likelihood = label_model.fit_votes(candidates, log_voted, self.votes, confusion)
         if weights.get(TrainedModel.name):
             trained = scores[TrainedModel.name]
             log_prior, log_likelihood = label_model.with_trained_model(trained, given, log_prior, log_likelihood)
-        return log_prior, log_softmax(log_prior + log_likelihood, axis=1), weights
+        return log_prior, log_softmax(log_prior + log_likelihood, axis=1), log_held_out, weights
 
-    def _without_the_pair(self, pairs: Pairs, scores: dict[str, np.ndarray]) -> np.ndarray:
-        """log P(label) by the sources that, unlike the warm network, have not seen the pair's own labels."""
-        known = [np.nan_to_num(scores[name]) for name in ("words", "names", "types", "spans") if name in scores]
+    def _pooled(self, pairs: Pairs, scores: dict[str, np.ndarray]) -> tuple[np.ndarray, dict[str, float]]:
+        known, fixed = list(map(np.nan_to_num, scores.values())), list(map(self.fixed_weights.get, scores))
         voted = self.votes.shares(pairs.candidates)
-        return label_model.pool_sources(pairs.candidates, known, voted, len(pairs.labels), [None] * len(known))[0]
+        log_voted, weights = label_model.pool_sources(pairs.candidates, known, voted, len(pairs.labels), fixed)
+        return log_voted, dict(zip(scores, weights.tolist(), strict=True))
 
     def again(self, outputs: ModelOutputs, earlier: Evidence) -> Evidence:
         """Average the first verdict with the student, the model that was trained on the last one.
