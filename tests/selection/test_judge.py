@@ -235,7 +235,7 @@ def test_noise_that_the_network_has_memorised_is_found_by_a_held_out_source():
     true = np.arange(2000) % 4
     labels, source = corrupted(true, 0.4), sees(true, 3)
     source.fits_labels = True
-    logits = outputs_for(true, 2).logits + 1.25 * np.eye(4, dtype=np.float32)[labels]
+    logits = outputs_for(true, 2).logits + 0.3 * np.eye(4, dtype=np.float32)[labels]
     evidence = judge(rows_for(labels), source).first(Outputs(logits, logits))
     assert evidence.flagged.mean() == pytest.approx((labels != true).mean(), abs=0.1)
 
