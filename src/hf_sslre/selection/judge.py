@@ -109,8 +109,10 @@ class Judge:
         that are wholly out of fold get a pool of their own.
         """
         candidates, classes = pairs.candidates, len(pairs.labels)
-        held_out = {name: values for name, values in scores.items() if name not in _IN_SAMPLE} or scores
-        (log_all, of_all), (log_held_out, of_held_out) = (self._pooled(pairs, some) for some in (scores, held_out))
+        held_out = [name for name in scores if name not in _IN_SAMPLE]
+        (log_all, of_all), (log_held_out, of_held_out) = label_model.pool_sources(
+            candidates, scores, [scores, held_out or scores], self.votes.shares(candidates), classes, self.fixed_weights
+        )
         log_voted = log_softmax((log_all + log_held_out) / 2, axis=1)
         weights = {name: self.fixed_weights.get(name, (of_all[name] + of_held_out.get(name, 0)) / 2) for name in scores}
         one, other = (
@@ -122,12 +124,6 @@ class Judge:
             trained = scores[TrainedModel.name]
             log_prior, log_likelihood = label_model.with_trained_model(trained, given, log_prior, log_likelihood)
         return log_prior, log_softmax(log_prior + log_likelihood, axis=1), log_held_out, weights
-
-    def _pooled(self, pairs: Pairs, scores: dict[str, np.ndarray]) -> tuple[np.ndarray, dict[str, float]]:
-        known, fixed = list(map(np.nan_to_num, scores.values())), list(map(self.fixed_weights.get, scores))
-        voted = self.votes.shares(pairs.candidates)
-        log_voted, weights = label_model.pool_sources(pairs.candidates, known, voted, len(pairs.labels), fixed)
-        return log_voted, dict(zip(scores, weights.tolist(), strict=True))
 
     def again(self, outputs: ModelOutputs, earlier: Evidence) -> Evidence:
         """Average the first verdict with the student, the model that was trained on the last one.

@@ -3,7 +3,7 @@
 Every array with a row for each pair has a column for each of its candidate labels, not for each label of the file.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,9 +43,14 @@ _SURE_LOG_ODDS, _MOST_SHIFT = 12.0, 30.0
 
 
 def pool_sources(
-    candidates: np.ndarray, scores: Sequence[np.ndarray], voted: np.ndarray, classes: int, fixed: Sequence[float | None]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Log-linear pooling: the log probability of each candidate being voted for, and each source's weight.
+    candidates: np.ndarray,
+    scores: Mapping[str, np.ndarray],
+    groups: Sequence[Collection[str]],
+    voted: np.ndarray,
+    classes: int,
+    fixed: Mapping[str, float],
+) -> list[tuple[np.ndarray, dict[str, float]]]:
+    """Log-linear pooling of each group of sources: each candidate's log probability of a vote, and their weights.
 
     Each source is calibrated alone, and counts in proportion to its gain in log-likelihood over the base rates. A
     joint fit would give all the weight to the source that has memorised most. A `fixed` weight replaces that.
@@ -66,15 +71,19 @@ def pool_sources(
         return best, loss(best).item()
 
     base = calibrated(np.zeros(candidates.shape, np.float32))[1]
-    fits = [calibrated(values) for values in scores]
-    gains = np.array([max(base - loss - _LEAST_GAIN, 0) for _, loss in fits])
-    estimated = gains / max(gains.sum(), 1)
-    weights = np.array([own if given is None else given for own, given in zip(estimated, fixed, strict=True)])
-    pooled = np.zeros(candidates.shape, np.float32)
-    for weight, (best, _), values in zip(weights, fits, scores, strict=True):
-        pooled += np.float32(weight * best["scale"].item()) * values
-    best = calibrated(pooled)[0]
-    return log_softmax(best["scale"].item() * pooled + best["bias"].float().numpy()[candidates], axis=1), weights
+    fits = {name: calibrated(np.nan_to_num(values)) for name, values in scores.items()}
+
+    def pool(names: Collection[str]) -> tuple[np.ndarray, dict[str, float]]:
+        gains = np.array([max(base - fits[name][1] - _LEAST_GAIN, 0) for name in names])
+        estimated = (gains / max(gains.sum(), 1)).tolist()
+        weights = {name: float(fixed.get(name, own)) for name, own in zip(names, estimated, strict=True)}
+        pooled = np.zeros(candidates.shape, np.float32)
+        for name, weight in weights.items():
+            pooled += np.float32(weight * fits[name][0]["scale"].item()) * np.nan_to_num(scores[name])
+        best = calibrated(pooled)[0]
+        return log_softmax(best["scale"].item() * pooled + best["bias"].float().numpy()[candidates], axis=1), weights
+
+    return list(map(pool, groups))
 
 
 def anchor_confusion(candidates: np.ndarray, log_voted: np.ndarray, carried: np.ndarray, classes: int) -> np.ndarray:
