@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from .processing_sslre import moved
 
 # Below this many tokens, casting the weights and compiling kernels costs more than half precision saves.
 _HALF_FROM_TOKENS = 4000
+# Fetching outputs makes the device wait, and keeping them all takes three times their memory.
+_BATCHES_KEPT_ON_DEVICE = 64
 
 
 def run_model(
@@ -43,21 +46,23 @@ def run_model(
     pairs = np.arange(len(passages)) if pairs is None else pairs
     config, device = model.config, model.device
     half = half_dtype(device, max(len(passages.tokens), cache.size if cache else 0), bf16, fp16)
-    max_tokens, batches, results = max_tokens or tokens_in_a_batch(device), [], []
+    max_tokens, outputs = max_tokens or tokens_in_a_batch(device), zero_outputs(len(pairs), config)
+
+    def run(places: np.ndarray) -> tuple[np.ndarray, torch.Tensor, torch.Tensor]:
+        inputs = pack(passages, pairs[places], config.markers, **packing_options(device, half is not None))
+        cached = {"cache": cache} if cache and _look_up(cache, passages, pairs[places], inputs, device) else {}
+        output = model(**moved(inputs, device), **cached)
+        return places, output.logits, output.embeddings
+
     with evaluating(model, half):
-        for places in own_batches(passages, pairs, config.markers, max_tokens, share, progress):
-            batches.append(places)
-            inputs = pack(passages, pairs[places], config.markers, **packing_options(device, half is not None))
-            cached = {"cache": cache} if cache and _look_up(cache, passages, pairs[places], inputs, device) else {}
-            output = model(**moved(inputs, device), **cached)
-            results.append((output.logits, output.embeddings))  # They stay on the device, which need not wait.
-    outputs = zero_outputs(len(pairs), config)
-    if batches:
-        places = np.concatenate(batches)
-        logits, embeddings = (torch.cat(parts).float().cpu().numpy() for parts in zip(*results, strict=True))
-        if type_limits:
-            rule_out(logits, passages.types[pairs[places]], config)
-        outputs.logits[places], outputs.embeddings[places] = logits, embeddings
+        results = map(run, own_batches(passages, pairs, config.markers, max_tokens, share, progress))
+        while group := list(islice(results, _BATCHES_KEPT_ON_DEVICE)):
+            batches, *tensors = zip(*group, strict=True)
+            places = np.concatenate(batches)
+            logits, embeddings = (torch.cat(parts).float().cpu().numpy() for parts in tensors)
+            if type_limits:
+                rule_out(logits, passages.types[pairs[places]], config)
+            outputs.logits[places], outputs.embeddings[places] = logits, embeddings
     return outputs
 
 

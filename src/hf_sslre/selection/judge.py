@@ -45,6 +45,15 @@ class Judge:
         Args:
             fine_tuned: The logits of a model that was fine-tuned on the checked rows; for those, out of fold.
         """
+        state, weights = self._weighed(outputs, fine_tuned)
+        return verdicts(
+            self.entries, self.votes, state["first_posterior"], state, weights, outputs.embeddings, self.rule
+        )
+
+    def _weighed(
+        self, outputs: ModelOutputs, fine_tuned: np.ndarray | None
+    ) -> tuple[dict[str, np.ndarray], dict[str, float]]:
+        """The posterior with the scores behind it, and each source's weight."""
         entries, candidates = self.entries, self._candidates(outputs.logits)
         given, first = self._unchecked_labels(candidates)
         pairs = Pairs(entries.rows_at(entries.first_of_mention), entries.labels, entries.negative_id, first, candidates)
@@ -97,8 +106,8 @@ class Judge:
         disputed = reduce(np.logical_or, (one.disputed for one in independent), np.zeros_like(given))
         if fine_tuned is None and disputed.any():  # Checked rows would have settled who is right.
             state["disputed"] = disputed
-        state |= {f"scores/{name}": values.astype(np.float16) for name, values in scores.items()}
-        return verdicts(entries, self.votes, log_posterior, state, weights, outputs.embeddings, self.rule)
+        state |= {f"scores/{name}": values.astype(np.float16, copy=False) for name, values in scores.items()}
+        return state, weights
 
     def _from_learned(
         self, pairs: Pairs, given: np.ndarray, scores: dict[str, np.ndarray]

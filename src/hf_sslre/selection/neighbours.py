@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 
 from hf_sslre.distributed import rank_and_size
 
@@ -23,8 +24,13 @@ _QUERIES_AT_ONCE = 8192
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
 
-def unit_length(vectors: np.ndarray) -> np.ndarray:
-    return torch.nn.functional.normalize(torch.from_numpy(vectors).float(), dim=1).numpy()
+def unit_length(vectors: np.ndarray, rows: np.ndarray | None = None, dtype: type = np.float32) -> np.ndarray:
+    """Of these rows (default: all). A chunk at a time, so that only the result takes memory."""
+    rows = np.arange(len(vectors)) if rows is None else rows
+    result: np.ndarray = np.empty((len(rows), vectors.shape[1]), dtype)
+    for part in gen_batches(len(rows), _QUERIES_AT_ONCE):
+        result[part] = torch.nn.functional.normalize(torch.from_numpy(vectors[rows[part]]).float(), dim=1).numpy()
+    return result
 
 
 def nearest(
@@ -67,7 +73,7 @@ def _searcher(vectors: np.ndarray, count: int, device: torch.device) -> Search:
         index = faiss.IndexFlatIP(width)
     else:
         lists = len(vectors) // _ROWS_A_LIST
-        index = faiss.index_factory(width, f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
+        index = faiss.index_factory(width, f"IVF{lists},SQfp16", faiss.METRIC_INNER_PRODUCT)
         index.cp.max_points_per_centroid = 64
         index.train(vectors)
         index.nprobe = _LISTS_PROBED

@@ -95,7 +95,7 @@ def verdicts(
         suggested=np.select([~flagged, keeps_twin], [given, kept_label[mention]], label_ids[:, 1]),
         target=target,
         neighbours=np.where(state["nearest"] < 0, -1, entries.first_of_mention[state["nearest"]])[mention],
-        vectors=unit_length(embeddings).astype(np.float16)[mention],
+        vectors=unit_length(embeddings, mention, np.float16),
         scores=scores,
         reasons={name: weights[name] * log_odds_of_rival(one).astype(np.float32) for name, one in causes.items()},
         weights=weights,
