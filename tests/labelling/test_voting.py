@@ -1,6 +1,7 @@
 import io
 import json
 import math
+import subprocess
 import sys
 
 import pytest
@@ -19,6 +20,14 @@ RULES = [{"label": "born_in", "pattern": "{head} was born in {tail}"}]
 
 def facts(rows):
     return {(r["h"]["name"], label, r["t"]["name"]) for r in rows for label in labels_of(r) if label != "NA"}
+
+
+def test_rules_and_a_knowledge_base_do_not_wait_for_pytorch(schema_file):
+    program = (
+        "import sys; from hf_sslre import LLM, label_rows;"
+        f"rows = label_rows({TEXTS}, {schema_file!r}, rules={RULES}, kb={KB}); print(len(rows), 'torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "8 False\n"
 
 
 def test_by_default_the_real_entailment_model_labels_raw_text(tmp_path, schema_file, capsys):

@@ -12,7 +12,6 @@ from hf_sslre.data.names import NameFinder, name_form
 from hf_sslre.data.reading.records import Input
 from hf_sslre.errors import SSLREError
 from hf_sslre.lookup import load_pretrained
-from hf_sslre.model.entities_sslre import find_entities
 from hf_sslre.model.spans_sslre import stripped, whole_words
 
 logger = logging.getLogger(__name__)
@@ -97,6 +96,8 @@ class _SpanHead:
         logger.info("Finding entities with the model's own span head.")
 
     def __call__(self, texts: Sequence[str], **running: Any) -> list[list[Mention]]:
+        from hf_sslre.model.entities_sslre import find_entities  # A list of names needs no PyTorch.
+
         details = [{"type": name} if name else {} for name in self._types]
         return [
             [

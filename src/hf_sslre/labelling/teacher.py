@@ -9,9 +9,10 @@ from scipy.optimize import minimize
 from scipy.special import logit, softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from hf_sslre.data.descriptions import Schema
 from hf_sslre.data.rows import SIDES, Row, mention_key
 from hf_sslre.labelling.voters import Ballot
-from hf_sslre.selection.sources.entailment import Entailment
+from hf_sslre.selection.sources.entailment import DEFAULT_ENTAILMENT_MODEL, Entailment
 from hf_sslre.selection.sources.lexical import Words
 
 _RULED_OUT = -20.0
@@ -26,10 +27,12 @@ _BIAS_PENALTY = 3e-4
 _UNSUPPORTED = 0.1
 
 
-def entailment_ballots(entailment: Entailment, rows: Sequence[Row], negative_label: str) -> list[Ballot]:
+def entailment_ballots(schema: Schema, model: str | None, rows: Sequence[Row], negative_label: str) -> list[Ballot]:
     """Each row's likely labels with their probabilities, the best first."""
+    device = torch.accelerator.current_accelerator(check_available=True)
+    entailment = Entailment(schema, model or DEFAULT_ENTAILMENT_MODEL, device)
     distinct = {mention_key(row): row for row in rows}
-    pairs, labels = list(distinct.values()), [*entailment.schema, negative_label]
+    pairs, labels = list(distinct.values()), [*schema, negative_label]
     ballots: dict[tuple, Ballot] = {}
     for key, scores in zip(distinct, calibrated(entailment.every_relation(pairs), pairs), strict=True):
         best, *others = np.argsort(-scores, kind="stable")

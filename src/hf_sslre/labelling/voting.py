@@ -5,9 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
-
-import torch
+from typing import TYPE_CHECKING, Any
 
 from hf_sslre.data.aligning.knowledge_base import load_knowledge_base
 from hf_sslre.data.descriptions import load_schema, without_negative
@@ -18,16 +16,16 @@ from hf_sslre.files import StrPath
 from hf_sslre.inference.entities import DEFAULT_NER_MODEL, EntityFinder
 from hf_sslre.labelling.pairs import read_pairs
 from hf_sslre.labelling.rules import Rules, load_rules, rule_ballots, warn_of_absent_types
-from hf_sslre.labelling.teacher import entailment_ballots
 from hf_sslre.labelling.voters import Ballot, kb_ballots, types_in, with_row_types
 from hf_sslre.review.checked import Sources, apply_checked
 from hf_sslre.review.labels import relabelled, relation_from
-from hf_sslre.selection.sources.entailment import DEFAULT_ENTAILMENT_MODEL, Entailment
-from hf_sslre.selection.sources.llm import LLM
+
+if TYPE_CHECKING:
+    from hf_sslre.selection.sources.llm import LLM
 
 logger = logging.getLogger(__name__)
 
-_TYPES, _KB = "types", "kb"
+_TYPES, _KB, _LLM, _ENTAILMENT = "types", "kb", "llm", "entailment"
 
 
 def label_rows(
@@ -36,9 +34,9 @@ def label_rows(
     *,
     rules: Rules | None = None,
     kb: Input | None = None,
-    llm: LLM | None = None,
+    llm: "LLM | None" = None,
     entailment: bool | None = None,
-    entailment_model: str = DEFAULT_ENTAILMENT_MODEL,
+    entailment_model: str | None = None,
     checked: Sources | None = None,
     negative_label: str | None = None,
     names: Input | None = None,
@@ -60,6 +58,7 @@ def label_rows(
         kb: Triples, as for `align_corpus`. `kb_columns` names their columns.
         llm: An `LLM` to ask.
         entailment: Whether the entailment model votes. By default it does if no other source is given.
+        entailment_model: An NLI model. The default is a DeBERTa-v3-xsmall.
         checked: Rows that a person has checked, or files of them. They keep their labels, and are the LLM's examples.
         negative_label: The label of unrelated pairs. The default is NA.
         names: For raw text, the entities, as for `extract_triples`; so are the next six. Without these and `ner`,
@@ -67,13 +66,13 @@ def label_rows(
         **reading: The options of `read_rows`.
     """
     relations, negative = without_negative(load_schema(schema), negative_label)
-    encoding, device = reading.get("encoding"), torch.accelerator.current_accelerator(check_available=True)
+    encoding = reading.get("encoding")
     has_others = not (rules is None and kb is None and llm is None)
     if not (entailment := not has_others if entailment is None else entailment) and not has_others:
         raise SSLREError("nothing is left to vote: without entailment, give rules, a knowledge base or an LLM")
     names = names if isinstance(names, str | os.PathLike | None) or hasattr(names, "shape") else list(names)
     functions = {} if rules is None else load_rules(rules, relations, negative, encoding)
-    if taken := functions.keys() & {_TYPES, _KB, LLM.name, Entailment.name}:
+    if taken := functions.keys() & {_TYPES, _KB, _LLM, _ENTAILMENT}:
         raise SSLREError(f"a rule is called {min(taken)!r}, as another source is: rename it")
     known = None if kb is None else load_knowledge_base(kb, names, ignore_case, kb_columns, encoding, None, language)
 
@@ -81,7 +80,7 @@ def label_rows(
         listed = known.entities() if known and ner is None else names
         tagger = ner or (DEFAULT_NER_MODEL if listed is None else None)
         options: dict[str, Any] = {"entity_types": entity_types, "ignore_case": ignore_case and listed is not None}
-        return EntityFinder(SimpleNamespace(device=device), listed, tagger, encoding=encoding, **options)
+        return EntityFinder(SimpleNamespace(device=None), listed, tagger, encoding=encoding, **options)
 
     rows = read_pairs(source, finder, language, lines, text_column, reading)
     if replaced := sum(map(_has_unchecked_label, rows)):
@@ -99,9 +98,10 @@ def label_rows(
     if known:
         by_source[_KB] = kb_ballots(known, asked, relations, negative)
     if entailment:
-        by_source[Entailment.name] = entailment_ballots(
-            Entailment(relations, entailment_model, device), asked, negative
-        )
+        # It needs PyTorch, which takes longer to import than rules take to label a file.
+        from hf_sslre.labelling.teacher import entailment_ballots
+
+        by_source[_ENTAILMENT] = entailment_ballots(relations, entailment_model, asked, negative)
     if llm:
         by_source[llm.name] = [{label: None} if label else {} for label in llm(asked, relations, negative)]
     for name, own in by_source.items():

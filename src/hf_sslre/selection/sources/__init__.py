@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from hf_sslre.data.rows import Row, pair_key
-from hf_sslre.model.running_sslre import Outputs
+from hf_sslre.model.batching_sslre import Outputs
 
 ModelOutputs = Outputs
 
