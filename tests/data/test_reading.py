@@ -91,7 +91,8 @@ def test_a_json_array_may_be_cut_anywhere_by_the_buffer(read, monkeypatch):
         (LAYOUTS["parquet"][:-20], "cannot be read as Parquet"),
         (LAYOUTS["excel"][:-200], "cannot be read as an .xlsx"),
     ],
-    ids=lambda value: str(value)[-25:],
+    # A zip holds the time of its writing, and every worker must collect the same ids.
+    ids=lambda value: "bytes" if isinstance(value, bytes) else str(value)[-25:],
 )
 def test_a_fault_is_one_line_that_says_where(read, content, fault):
     with pytest.raises(SSLREError, match=f"input: .*{fault}") as error:
