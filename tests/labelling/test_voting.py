@@ -8,9 +8,10 @@ import pytest
 from inference.conftest import tiny_tagger  # noqa: F401
 from tiny import make_row, make_rows
 
-from hf_sslre import SSLREError, align_corpus, label_rows, read_rows
+from hf_sslre import LLM, SSLREError, align_corpus, label_rows, read_rows
 from hf_sslre.cli.main import main
 from hf_sslre.data.rows import labels_of, mention_key
+from hf_sslre.selection.sources.entailment import Entailment
 
 TEXTS = ["Ada Byron was born in London.", "Ben Okri works for Acme, and never met Ada Byron."]
 NAMES = ["Ada Byron", "London", "Ben Okri", "Acme"]
@@ -133,3 +134,9 @@ def test_a_token_classifier_finds_the_entities(schema, tiny_tagger):  # noqa: F8
 def test_text_without_pairs_is_an_error(schema):
     with pytest.raises(SSLREError, match="none of its 1 sentences names two entities"):
         label_rows(["Ada Byron slept."], schema, rules=RULES, names=NAMES)
+
+
+@pytest.mark.parametrize("name", ["types", "kb", LLM.name, Entailment.name])
+def test_a_rule_may_not_take_the_name_of_another_source(schema, name):
+    with pytest.raises(SSLREError, match=f"a rule is called '{name}'"):
+        label_rows(TEXTS, schema, rules=[RULES[0] | {"name": name}], names=NAMES)
