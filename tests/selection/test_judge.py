@@ -12,9 +12,11 @@ from hf_sslre.model.running_sslre import Outputs
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED, Entries
 from hf_sslre.selection.evidence import Evidence, Split
 from hf_sslre.selection.judge import Judge
+from hf_sslre.selection.label_model import fit_votes
 from hf_sslre.selection.sources.lexical import Names, Words
 from hf_sslre.selection.sources.network import Classifier, Neighbours
 from hf_sslre.selection.verdicts import Rule, within_quota
+from hf_sslre.selection.votes import Votes
 
 LABELS = ["NA", "a", "b", "c"]
 PROCESSOR = SSLREProcessor(tiny.make_tokenizer())
@@ -165,6 +167,34 @@ def test_voters_are_weighed_by_their_reliability_and_beat_the_majority():
     for name, rate in rates.items():
         assert evidence.voters[name]["accuracy"] == pytest.approx(1 - rate, abs=0.06)
         assert sum(own["votes"] for own in evidence.voters[name]["labels"].values()) == 1500
+
+
+def test_a_voter_is_not_wrong_for_voting_on_other_pairs_than_the_rest():
+    """`types` rules out half of the pairs, which the evidence can see, and `llm` labels the others, all rightly."""
+    index = np.arange(4000)
+    true, is_pruned = np.where(index % 8 == 0, index // 8 % 3 + 1, 0), index % 2 == 1
+    source = sees(true, 0.7)
+    source.scores[is_pruned, 0] += 6
+    source.fits_labels = True
+    voted = [
+        row | {"votes": [{"source": "types" if pruned else "llm", "label": row["relation"]}]}
+        for row, pruned in zip(rows_for(true), is_pruned, strict=True)
+    ]
+    named, nameless = (judge(rows, source).first(outputs_for(true, 1.5)) for rows in (voted, rows_for(true)))
+    assert named.flagged.mean() < nameless.flagged.mean() + 0.04
+
+
+def test_a_voters_scores_do_not_lean_away_from_a_label_that_another_voter_gives_too():
+    true = np.arange(1200) % 4
+    rows = [row | {"votes": [{"source": "nli", "label": row["relation"]}]} for row in rows_for(true)]
+    unsure = [{"source": "nli", "label": "NA", "score": 0.5}, {"source": "nli", "label": "a", "score": 0.5}]
+    rows[0]["votes"] = unsure
+    rows += [row | {"votes": [{"source": "types", "label": "NA"}]} for row in rows_for([0] * 3000)[1200:]]
+    entries = Entries.from_rows(rows, LABELS, 0, PROCESSOR)
+    candidates, confusion = np.tile(np.arange(4), (3000, 1)), 0.96 * np.eye(4) + 0.01
+    log_voted = np.log(confusion[entries.given], dtype=np.float32)
+    log_likelihood = fit_votes(candidates, log_voted, Votes.from_entries(entries), confusion)[1]
+    assert log_likelihood[0, 0] == pytest.approx(log_likelihood[0, 1], abs=0.1)
 
 
 def systematic_noise():
