@@ -353,8 +353,9 @@ def test_a_mostly_wrong_label_is_trained_only_where_the_source_bears_it_out():
     source.scores[:, 2] += 4 * ((labels != 2) & (np.arange(4000) % 3 > 0))
     source.scores[:, 0] = 0
     evidence = judge(rows_for(labels), source).first(outputs_for(labels))
-    assert (evidence.target[labels != true] == UNLABELLED).mean() > 0.8
+    assert ((evidence.target == UNLABELLED) | (evidence.target == true))[labels != true].mean() > 0.95
     assert (evidence.target == true)[labels == true].mean() > 0.9
+    assert 0.15 < evidence.noise_score[labels == 2].mean() < (labels != true)[labels == 2].mean()
 
 
 def test_a_source_that_fails_on_one_label_does_not_condemn_it():

@@ -258,7 +258,7 @@ def fit_two_groups(
         thresholds[one] = np.quantile(values[~is_target & (label == one)], _LOW_QUANTILE)
         auc[one] = roc_auc_score(is_target[label == one], values[label == one])
     # A source may fail on one label, as when its description does not suit the sentences. That label's scores
-    # are then left out, and its noise is taken to be like the others'.
+    # are then left out.
     works = ((_shrunk(auc, np.minimum(*sizes), _PRIOR_ANCHORS / 5) - 0.5) / (_FULL_AUC - 0.5)).clip(0, 1).astype("f4")
     low = [
         np.bincount(label[side], values[side] <= thresholds[label[side]], classes) for side in (is_target, ~is_target)
@@ -280,8 +280,9 @@ def fit_two_groups(
     log_ratio = np.where(known, weight * scores.astype(np.float32) + offsets[candidates], 0) * works[candidates]
     # A source that cannot tell given labels from decoys rejects them all, and has shown nothing.
     informed = np.clip(weight * values.std() / _FULL_SEPARATION, 0, 1) ** 2
-    rejected = works * rejected + (1 - works) * np.average(rejected, weights=works * sizes[0] + 1e-9) * works.max()
-    # A label that is mostly wrong looks the same as one that the source fails on.
+    # A label that is mostly wrong looks the same as one that the source fails on, so both count alike.
+    either = (rejected + np.average(rejected, weights=works * sizes[0] + 1e-9)) / 2
+    rejected = works * rejected + (1 - works) * either * works.max()
     disputed = (usable & (informed * (1 - works) > 0.5))[candidates] & (weight * scores + best["offset"].item() < 0)
     return IndependentEvidence(informed * rejected[given], log_ratio, weight, disputed=disputed)
 
