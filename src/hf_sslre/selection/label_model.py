@@ -140,7 +140,7 @@ def fit_votes(
     classes = len(confusion)
     kinds, counts = np.unique(votes.voter * classes + votes.label, return_counts=True)
     kind_voter, kind_label = (torch.from_numpy(values) for values in np.divmod(kinds, classes))
-    shares = torch.from_numpy(counts / np.bincount(kinds % classes, counts)[kinds % classes])
+    shares = torch.from_numpy(counts / np.bincount(kind_label, counts)[kind_label.numpy()])
     is_wrong = 1 - torch.eye(classes, dtype=torch.float64)
 
     def log_further_confusion(p: Parameters) -> torch.Tensor:
@@ -148,14 +148,18 @@ def fit_votes(
         return ((p["noise"] + p["from"][:, None] + p["to"] + p["cell"]) * is_wrong).log_softmax(1)
 
     def log_emission(p: Parameters) -> torch.Tensor:
-        """[true label, voter and voted label]. A label's wrong votes come more from some voters than from others.
+        """[true label, voter and voted label]."""
+        emission = (torch.from_numpy(confusion) @ log_further_confusion(p).exp())[:, kind_label]
+        return (emission * voter_factors(p) if "voter" in p else emission).log()
+
+    def voter_factors(p: Parameters) -> torch.Tensor:
+        """A label's wrong votes come more from some voters than from others.
 
         Relative to each voter's share of the label's votes, which would else tip its choice between alternatives.
         """
         log_odds_wrong = p["all_voters"] + p["voter"][kind_voter] + p["kind"]
         factors = ((2 * is_wrong[:, kind_label] - 1) * log_odds_wrong).sigmoid()
-        means = factors.new_zeros(classes, classes).index_add(1, kind_label, factors * shares)[:, kind_label]
-        return ((torch.from_numpy(confusion) @ log_further_confusion(p).exp())[:, kind_label] * factors / means).log()
+        return factors / factors.new_zeros(classes, classes).index_add(1, kind_label, factors * shares)[:, kind_label]
 
     def terms_for(pairs: np.ndarray) -> Callable[[Parameters], tuple[torch.Tensor, torch.Tensor]]:
         own, labels = votes.of(pairs), torch.from_numpy(candidates[pairs]).long()
@@ -168,20 +172,21 @@ def fit_votes(
         )
 
     def loss(p: Parameters) -> torch.Tensor:
-        spreads = {"bias": 3.0, "from": 1.0, "to": 2.0, "cell": 1.0, "all_voters": 3.0, "voter": 1.0, "kind": 1.0}
-        prior = _gaussian(p, spreads) - _PRIOR_RIGHT_LABELS * log_further_confusion(p).diagonal().sum()
+        prior = _gaussian(p, {"bias": 3.0, "from": 1.0, "to": 2.0, "cell": 1.0})
+        prior = prior - _PRIOR_RIGHT_LABELS * log_further_confusion(p).diagonal().sum()
         log_prior, log_likelihood = sample_terms(p)
         return prior - ((log_prior + omitted).log_softmax(1) + log_likelihood).logsumexp(1).double().sum()
 
     sample_terms, omitted = terms_for(_sample(len(candidates))), _log_represented(candidates, classes)
     start = {"scale": np.ones(()), "noise": np.array(-3 - np.log(classes)), "cell": np.zeros((classes, classes))}
     start |= dict.fromkeys(("bias", "from", "to"), np.zeros(classes))
-    by_voter = {"all_voters": np.array(-1.0), "voter": np.zeros(len(votes.voters)), "kind": np.zeros(len(kinds))}
     # The noise is fitted with all voters alike, and then shared out. Where the evidence can tell who voted, a joint fit
     # would take that for the true label, and call all of one voter's labels wrong.
-    alike = {name: torch.from_numpy(values) for name, values in by_voter.items()}
-    best = _minimised(lambda p: loss(p | alike), start, [(0.0, 5.0)])
-    best |= _minimised(lambda p: loss(best | p), by_voter, [])
+    best = _minimised(loss, start, [(0.0, 5.0)])
+    if len(votes.voters) > 1:
+        start = {"all_voters": np.array(-1.0), "voter": np.zeros(len(votes.voters)), "kind": np.zeros(len(kinds))}
+        spreads = {"all_voters": 3.0, "voter": 1.0, "kind": 1.0}
+        best |= _minimised(lambda p: loss(best | p) + _gaussian(p, spreads), start, [])
     log_prior, log_likelihood = zip(*(terms_for(part)(best) for part in _parts(len(candidates))), strict=True)
     return torch.cat(log_prior).numpy(), torch.cat(log_likelihood).numpy()
 
