@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from hf_sslre import SSLREConfig, SSLREProcessor
 from hf_sslre.selection.entries import LEFT_OUT, UNLABELLED
-from hf_sslre.selection.evidence import Split
+from hf_sslre.selection.evidence import SecondView, Split
 from hf_sslre.training.batches import PairedBatches
 
 CONFIG = SSLREConfig(marker_geometry=True)
@@ -32,6 +32,16 @@ def test_an_epoch_holds_each_labelled_row_once_and_keeps_sentences_whole(targets
     assert (targets[unlabelled] == UNLABELLED).all()
     assert len(unlabelled) <= (targets >= 0).sum()
     assert cycle or len(unlabelled) == len(set(unlabelled))
+
+
+def test_rows_that_the_second_view_scored_are_drawn_before_the_others():
+    passages = SSLREProcessor(tiny.make_tokenizer()).tokenise(
+        [tiny.make_row(f"ada ben {number}", "ada", "ben") for number in range(60)]
+    )
+    scored, targets = np.arange(10, 60, 6), np.where(np.arange(60) < 10, 0, UNLABELLED)
+    split = Split.certain(targets)._replace(second_view=SecondView(scored, np.zeros((9, 2), np.float16)))
+    drawn = entries(PairedBatches(passages, split, CONFIG, tiny.quick_arguments("unused")), "unlabelled")
+    assert {entry for step in drawn for entry in step} > set(scored.tolist())
 
 
 def test_batches_follow_from_the_seed_and_the_epoch():

@@ -6,7 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from hf_sslre import SSLREForRelationExtraction, SSLREProcessor
 from hf_sslre.selection.entries import UNLABELLED
-from hf_sslre.selection.evidence import Split
+from hf_sslre.selection.evidence import SecondView, Split
 from hf_sslre.training.batches import PairedBatches
 from hf_sslre.training.objective import Objective, mixup_contrast
 
@@ -47,6 +47,18 @@ def test_pseudo_labels_reach_the_classifier_only_without_a_pseudo_head(tiny_enco
     assert model.classifier.weight.grad.any() != pseudo_head
     assert model.pseudo_classifier.weight.grad.any() == pseudo_head
     assert model.marker_roles.weight.grad.any()
+
+
+def test_a_pseudo_label_is_the_geometric_mean_of_the_views_that_scored_the_row(tiny_encoder):
+    scores = np.log([[0.999, 0.001], [0.001, 0.999]]).astype(np.float16)
+    split = Split.certain(TARGETS)._replace(second_view=SecondView(np.array([5, 6]), scores))
+    model, output, objective, step = one_step(tiny_encoder, split)
+    judged, judge = {}, objective.curriculum.judge
+    objective.curriculum.judge = lambda rows, p: judged.update(zip(rows.tolist(), p, strict=True)) or judge(rows, p)
+    objective(model, step, progress=1.0)
+    wanted = output.logits[4:].detach().softmax(1)
+    wanted[1:3] = (wanted[1:3] * torch.from_numpy(scores).float().exp()).sqrt()
+    torch.testing.assert_close(torch.stack([judged[row] for row in range(4, 8)]), wanted / wanted.sum(1, keepdim=True))
 
 
 def test_every_parameter_gets_a_gradient_in_a_supervised_step(tiny_encoder):

@@ -43,6 +43,18 @@ def test_one_call_finds_the_wrong_labels_and_learns_the_right_ones(full_run, sam
     assert full_run.evaluate()["eval_micro_f1"] > 0.95
 
 
+def test_rows_without_a_label_get_a_second_view_that_a_resumed_run_keeps(tiny_encoder, sample_rows, tmp_path):
+    def run(resume):
+        args = tiny.quick_arguments(tmp_path, num_train_epochs=1, save_strategy="epoch")
+        trainer = SSLRETrainer(tiny_encoder, args, train_dataset=sample_rows, unlabelled_dataset=CLEAN[:7])
+        trainer.train(resume)
+        return trainer.batches.split.second_view
+
+    view, resumed = run(False), run(True)
+    assert (view.entries - len(sample_rows)).tolist() == list(range(7))
+    np.testing.assert_array_equal(resumed.scores, view.scores)
+
+
 def test_terms_and_thresholds_are_logged(full_run):
     logged = {name for entry in full_run.state.log_history for name in entry}
     assert {"classifier_loss", "contrast_loss", "pseudo_loss", "pseudo_accepted", "threshold/founded"} <= logged

@@ -34,7 +34,7 @@ def judge_labels(
     descriptions = None if descriptions is None else load_schema(descriptions)
     with tempfile.TemporaryDirectory() as scratch:
         args = args.copy(**settings) if args else SSLRETrainingArguments(scratch, **settings)
-        args = args.copy(output_dir=scratch, save_strategy="no")
+        args = args.copy(output_dir=scratch, save_strategy="no", pseudo_weight=0.0)
         if not isinstance(model, SSLREForRelationExtraction):
             load = SSLREForRelationExtraction.from_pretrained
             model = load(model) if trained else new_model(encoder, rows, negative_label, args)

@@ -54,12 +54,33 @@ class Evidence:
         return cls(entries.labels, entries.negative_label, **values, **json.loads(arrays["plain"].tobytes()))
 
 
+class SecondView(NamedTuple):
+    """What the span vectors say of rows without a label. It joins the network in making their pseudo labels."""
+
+    entries: np.ndarray  # Sorted. In a large file they are a sample.
+    scores: np.ndarray  # [entries, labels] log probabilities.
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {"second_view_entries": self.entries, "second_view_scores": self.scores}
+
+    @classmethod
+    def from_state(cls, state: dict[str, np.ndarray]) -> "SecondView | None":
+        found = state.get("second_view_entries")
+        return None if found is None else cls(found, state["second_view_scores"])
+
+    def of(self, entries: np.ndarray) -> np.ndarray:
+        """NaN for any that were not scored."""
+        places = np.searchsorted(self.entries, entries).clip(max=len(self.entries) - 1)
+        return np.where((self.entries[places] == entries)[:, None], self.scores[places], np.float32(np.nan))
+
+
 class Split(NamedTuple):
     """What each entry is trained as."""
 
     targets: np.ndarray  # A label id, UNLABELLED or LEFT_OUT.
     label_ids: np.ndarray  # [entries, a few] the soft label's classes,
     label_weights: np.ndarray  # and their weights in the loss.
+    second_view: SecondView | None = None
 
     def soft_labels(self, entries: np.ndarray, classes: int) -> np.ndarray:
         dense = np.zeros((len(entries), classes), np.float32)
@@ -83,8 +104,9 @@ class Split(NamedTuple):
     @classmethod
     def from_evidence(cls, entries: Entries, evidence: Evidence) -> "Split":
         rest = (0, len(entries) - len(evidence.target))
-        soft = (np.pad(evidence.state[name], (rest, (0, 0))) for name in ("label_ids", "label_weights"))
-        return cls(np.pad(evidence.target, rest, constant_values=UNLABELLED), *soft)._weighted(entries.checked)
+        ids, weights = (np.pad(evidence.state[name], (rest, (0, 0))) for name in ("label_ids", "label_weights"))
+        targets = np.pad(evidence.target, rest, constant_values=UNLABELLED)
+        return cls(targets, ids, weights, SecondView.from_state(evidence.state))._weighted(entries.checked)
 
     def _weighted(self, checked: np.ndarray) -> "Split":
         return self._replace(label_weights=self.label_weights * np.where(checked, _CHECKED_WEIGHT, 1)[:, None])

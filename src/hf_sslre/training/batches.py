@@ -54,6 +54,7 @@ class Step(_Tensors):
     unlabelled: Part
     targets: torch.Tensor
     soft_labels: torch.Tensor  # [rows, labels]
+    second_view: torch.Tensor | None  # [unlabelled rows, labels]
     partners: torch.Tensor  # For mixup: one for each view of each labelled row.
     mixup_weight: float
 
@@ -83,11 +84,13 @@ class PairedBatches:
         self._plan = self._plan or self.plan()  # Not before, since the selection may run after `set_epoch`.
         labelled, unlabelled = (self._part(steps[step]) for steps in self._plan)
         random = self.random(step + 1)
-        partners = random.permutation(len(labelled.entries) * self.args.labelled_views)
+        partners = torch.from_numpy(random.permutation(len(labelled.entries) * self.args.labelled_views))
         weight, entries = random.beta(1, 1), labelled.entries.numpy()
         targets = torch.from_numpy(self.split.targets[entries])
         soft_labels = torch.from_numpy(self.split.soft_labels(entries, self.config.num_labels))
-        return Step(labelled, unlabelled, targets, soft_labels, torch.from_numpy(partners), max(weight, 1 - weight))
+        view = self.split.second_view
+        scores = torch.from_numpy(view.of(unlabelled.entries.numpy())) if view else None
+        return Step(labelled, unlabelled, targets, soft_labels, scores, partners, max(weight, 1 - weight))
 
     def __iter__(self) -> Iterator[Step]:
         return map(self.__getitem__, range(self.steps))
@@ -116,6 +119,10 @@ class PairedBatches:
         wanted = round(self.args.unlabelled_ratio * len(labelled)) if self.args.pseudo_weight else 0
         rounds = math.ceil(wanted / max(len(unlabelled), 1)) if self.args.cycle_unlabelled else 1
         passes = [group for _ in range(rounds) for group in self._shuffled_passes(unlabelled, random)]
+        if view := self.split.second_view:  # If it scored only a sample of the rows without a label, that goes first.
+            is_late = np.arange(len(self.passages)) >= view.entries[0]
+            is_late[view.entries] = False
+            passes.sort(key=lambda group: is_late[group].all())
         enough = np.searchsorted(np.cumsum([len(group) for group in passes]), wanted, side="right")
         return self._spread_over_steps(labelled_passes), self._spread_over_steps(passes[:enough])
 

@@ -25,7 +25,7 @@ class Objective:
         weak = {**labelled.inputs, "dropout": args.weak_dropout}
         views = [weak] * (args.labelled_views - 1)
         if has_unlabelled := len(step.unlabelled.entries) > 0:
-            pseudo_labels, accepted = self._pseudo_labels(step.unlabelled)
+            pseudo_labels, accepted = self._pseudo_labels(step.unlabelled, step.second_view)
             strong, strong_places = self._strong_view(step.unlabelled, accepted)
             views += [{**strong, "dropout": args.strong_dropout}] if len(strong_places) else []
         output = wrapped(**weak, more_views=views)
@@ -57,8 +57,11 @@ class Objective:
         return loss + 0 * (output.pseudo_logits.sum() + output.embeddings.sum()), terms
 
     @torch.no_grad()
-    def _pseudo_labels(self, unlabelled: Part) -> tuple[torch.Tensor, torch.Tensor]:
+    def _pseudo_labels(self, unlabelled: Part, second_view: torch.Tensor | None) -> tuple[torch.Tensor, torch.Tensor]:
         logits = self.model(**unlabelled.inputs, dropout=self.args.weak_dropout).logits
+        if second_view is not None:  # The geometric mean. A product would count what both views know twice.
+            other = second_view[unlabelled.places]
+            logits = (logits + other.where(~other.isnan(), logits)) / 2
         probabilities = all_gather_rows(logits.softmax(dim=1), unlabelled.places, len(unlabelled.entries))
         return self.curriculum.judge(unlabelled.entries, probabilities)
 

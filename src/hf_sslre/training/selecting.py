@@ -25,6 +25,7 @@ from hf_sslre.selection.sources.entailment import Entailment
 from hf_sslre.selection.sources.lexical import Names, Types, Words
 from hf_sslre.selection.sources.network import Classifier, Neighbours
 from hf_sslre.selection.sources.spans import Spans, span_vectors
+from hf_sslre.selection.unlabelled import second_view
 from hf_sslre.selection.verdicts import Rule
 from hf_sslre.training.arguments import SSLRETrainingArguments, epochs_for
 from hf_sslre.training.batches import PairedBatches
@@ -58,7 +59,7 @@ class Selector:
         self.model, self.entries, self.args = model, entries, args
         built_in: list[EvidenceSource] = [Classifier(), Names(), *([Words()] if args.read_wording else [])]
         if args.selection == "evidence":
-            built_in.append(Spans(self._span_vectors))
+            built_in.append(Spans(lambda pairs: self._span_vectors(entries.first_of_mention[pairs])))
         if any("type" in row[side] for row in entries.rows for side in "ht"):
             built_in.append(Types())
         if schema is not None:
@@ -91,6 +92,8 @@ class Selector:
         self._pretrained = _copied_weights(model)
         self.warm_up(Split.certain(self.entries.before_checks()), run, resumed)
         self.select()
+        if args.pseudo_weight:
+            self._add_second_view()
         if args.restart:
             model.load_state_dict(self._pretrained)
         self._pretrained = {}
@@ -151,12 +154,17 @@ class Selector:
             logits[entries.mention[checked[held_out]]] = logits_after(checked[~held_out], checked[held_out])
         return logits
 
-    def _span_vectors(self, pairs: np.ndarray) -> np.ndarray:
+    def _add_second_view(self) -> None:
+        entries = self.entries
+        if (entries.given == UNLABELLED).any() and any(isinstance(one, Spans) for one in self.judge.sources):
+            own = second_view(entries, self.split(), self._span_vectors, lambda rows: self._outputs(rows).logits)
+            self.evidence.state.update(broadcast_result(own.state))
+
+    def _span_vectors(self, entries: np.ndarray) -> np.ndarray:
         """By the model as it was before the warm-up."""
-        entries, precision = self.entries, {"bf16": self.args.bf16, "fp16": self.args.fp16}
         with self._restoring_weights():
             self.model.load_state_dict(self._pretrained, strict=False)
-            return span_vectors(self.model, entries.passages, entries.first_of_mention[pairs], **precision)
+            return span_vectors(self.model, self.entries.passages, entries, bf16=self.args.bf16, fp16=self.args.fp16)
 
     @contextmanager
     def _restoring_weights(self) -> Iterator[None]:
