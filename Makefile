@@ -17,10 +17,7 @@ test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(IN_PARALLEL)
 
 # The core tests, and the rehearsal of the GPU command, on the oldest versions that pyproject.toml allows.
-test-oldest: .venv/installed-dev
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
-	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable ".[cpu,onnx]"
-	$(BIN)/uv pip install --quiet --python $(OLDEST) peft pytest pytest-xdist hypothesis
+test-oldest: .venv/oldest/installed
 	OMP_NUM_THREADS=1 $(OLDEST) -m pytest $(IN_PARALLEL) $(CORE_TESTS)
 	$(OLDEST) -m benchmarks.gpu --rehearse
 
@@ -48,4 +45,10 @@ benchmark: .venv/installed-dev
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --constraint constraints.txt --editable ".[all,dev]"
+	touch $@
+
+.venv/oldest/installed: .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable ".[cpu,onnx]"
+	$(BIN)/uv pip install --quiet --python $(OLDEST) peft pytest pytest-xdist hypothesis
 	touch $@
