@@ -67,7 +67,7 @@ def test_labels_that_follow_the_pair_need_no_co_training():
 
 
 def test_pairs_outside_the_sample_are_judged_as_well(monkeypatch):
-    monkeypatch.setattr(spans, "_MOST_FITTED", 900)
+    monkeypatch.setattr(spans, "MOST_FITTED", 900)
     true, given = labelled_by_sentence()
     assert (judged(given, true, given).suggested == true).mean() > 0.85
 

@@ -39,7 +39,7 @@ def test_spans_that_know_nothing_give_about_the_base_rates():
 
 
 def test_only_a_sample_of_a_large_file_is_scored(monkeypatch):
-    monkeypatch.setattr(unlabelled, "_MOST_ROWS", 100)
+    monkeypatch.setattr(unlabelled, "MOST_FITTED", 100)
     view, _ = viewed(np.arange(400) % 4, labelled=120)
     is_scored = ~np.isnan(view.of(np.arange(400))).any(axis=1)
     assert (is_scored[:120].sum(), is_scored[120:].sum()) == (0, 100)

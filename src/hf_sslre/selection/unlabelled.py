@@ -9,10 +9,7 @@ from sklearn.preprocessing import normalize
 from hf_sslre.selection.entries import UNLABELLED, Entries
 from hf_sslre.selection.evidence import SecondView, Split
 from hf_sslre.selection.sources import FOLDS
-from hf_sslre.selection.sources.spans import BETWEEN, ENTITIES, Discriminant
-
-# Of each kind of row. A default run on few labels draws fewer unlabelled rows than this.
-_MOST_ROWS = 30_000
+from hf_sslre.selection.sources.spans import BETWEEN, ENTITIES, MOST_FITTED, Discriminant, summed_scores
 
 OfEntries = Callable[[np.ndarray], np.ndarray]
 
@@ -22,7 +19,7 @@ def second_view(entries: Entries, split: Split, span_vectors: OfEntries, logits:
     sentence = entries.passages.passage
     rank = np.random.default_rng(0).permutation(sentence.max() + 1)[sentence]
     labelled, unlabelled = (
-        np.sort(own[np.argsort(rank[own], kind="stable")[:_MOST_ROWS]])
+        np.sort(own[np.argsort(rank[own], kind="stable")[:MOST_FITTED]])
         for own in map(np.flatnonzero, (split.targets >= 0, entries.given == UNLABELLED))
     )
     both = np.concatenate([labelled, unlabelled])
@@ -31,7 +28,7 @@ def second_view(entries: Entries, split: Split, span_vectors: OfEntries, logits:
     def scores(targets: np.ndarray) -> np.ndarray:
         """For the unlabelled rows, out of fold, after a fit on as many of the first rows as there are targets."""
         views = (Discriminant(vectors[: len(targets)], folds[: len(targets)], view) for view in (ENTITIES, BETWEEN))
-        return np.sum([view.fit(targets)[0](vectors[rest], folds[rest]) for view in views], axis=0)
+        return summed_scores((view.fit(targets)[0] for view in views), vectors[rest], folds[rest])
 
     known = normalize(split.soft_labels(labelled, len(entries.labels)), "l1")
     targets = np.concatenate([known, softmax(logits(unlabelled) + scores(known), axis=1)])

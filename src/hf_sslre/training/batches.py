@@ -119,7 +119,8 @@ class PairedBatches:
         wanted = round(self.args.unlabelled_ratio * len(labelled)) if self.args.pseudo_weight else 0
         rounds = math.ceil(wanted / max(len(unlabelled), 1)) if self.args.cycle_unlabelled else 1
         passes = [group for _ in range(rounds) for group in self._shuffled_passes(unlabelled, random)]
-        if view := self.split.second_view:  # If it scored only a sample of the rows without a label, that goes first.
+        if view := self.split.second_view:
+            # It may have scored only a sample of the rows without a label, which are the last entries. The rest wait.
             is_late = np.arange(len(self.passages)) >= view.entries[0]
             is_late[view.entries] = False
             passes.sort(key=lambda group: is_late[group].all())

@@ -1,6 +1,6 @@
 """Evidence from the pretrained encoder, which has seen no label: its states of the entities and the words between."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from hf_sslre.selection.sources import FOLDS, ModelOutputs, Pairs
 # Columns of the span vectors: the head, the tail, the words between them, and the whole sentence.
 ENTITIES, BETWEEN, SENTENCE = slice(0, 2), slice(2, 3), slice(3, 4)
 
-_MOST_FITTED = 30_000
+MOST_FITTED = 30_000
 _PASSAGES_AT_ONCE = 512
 _PRIOR_ROWS = 5.0
 
@@ -88,6 +88,12 @@ class Discriminant:
         return Linear(self.view, weights, scale * biases - self.mean @ weights), scale * scores
 
 
+def summed_scores(models: Iterable[Linear], vectors: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """[pairs, labels] the models' product, as log-likelihoods whose greatest is 0."""
+    summed = np.sum([model(vectors, folds) for model in models], axis=0)
+    return summed - summed.max(axis=1, keepdims=True)
+
+
 def calibrating_scale(scores: np.ndarray, targets: np.ndarray) -> float:
     """The factor at which log-likelihoods and the base rates best predict the soft labels."""
     prior = np.log(targets.mean(axis=0) + 1e-9)
@@ -115,7 +121,7 @@ class Spans:
         self.vectors = vectors
 
     def score(self, pairs: Pairs, outputs: ModelOutputs) -> np.ndarray:
-        self.sample = np.sort(np.random.default_rng(0).permutation(len(pairs))[:_MOST_FITTED])
+        self.sample = np.sort(np.random.default_rng(0).permutation(len(pairs))[:MOST_FITTED])
         self._fitted, folds = self.vectors(self.sample), pairs.folds[self.sample]
         self.entities, self.between, self.sentence = (
             Discriminant(self._fitted, folds, view) for view in (ENTITIES, BETWEEN, SENTENCE)
@@ -124,15 +130,14 @@ class Spans:
         return self.apply(pairs, [view.fit(given)[0] for view in (self.entities, self.between)])
 
     def apply(self, pairs: Pairs, models: list[Linear]) -> np.ndarray:
-        """[pairs, labels] the models' product, as log-likelihoods whose greatest is 0."""
+        """The `summed_scores` of all pairs."""
         scores = np.zeros((len(pairs), len(pairs.labels)), np.float32)
         for part, vectors in self._parts(len(pairs)):
-            summed = np.sum([model(vectors, pairs.folds[part]) for model in models], axis=0)
-            scores[part] = summed - summed.max(axis=1, keepdims=True)
+            scores[part] = summed_scores(models, vectors, pairs.folds[part])
         return scores
 
     def _parts(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield self.sample, self._fitted
         rest = np.setdiff1d(np.arange(count), self.sample)
-        for start in range(0, len(rest), _MOST_FITTED):
-            yield rest[start : start + _MOST_FITTED], self.vectors(rest[start : start + _MOST_FITTED])
+        for start in range(0, len(rest), MOST_FITTED):
+            yield rest[start : start + MOST_FITTED], self.vectors(rest[start : start + MOST_FITTED])
