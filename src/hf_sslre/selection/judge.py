@@ -91,7 +91,7 @@ class Judge:
             # So do the words, as far as the labels follow the pair: a knowledge base never read them.
             scores["wording"] = _against_negative(scores["words"], related)
             trust = weights["wording"] = pairs.by_pair
-            # The pool has heard the words already, so here they count as half a witness.
+            # The words are in the pool too, so here they count half.
             log_ratio = np.where(given, np.nan_to_num(scores["wording"]) / 2, 0)
             independent.append(label_model.IndependentEvidence(unstated_shares(pairs), log_ratio, trust, unstated=True))
         log_posterior = label_model.add_independent(pairs, given, log_prior, log_posterior, independent)
